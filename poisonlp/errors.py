@@ -1,0 +1,29 @@
+"""The package's exceptions, and the checks that every layer words the same way."""
+
+from collections.abc import Collection
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad input. The message names the place, the cause and, where there is one, the fix."""
+
+
+class NoSolutionError(RuntimeError):
+    """A solution was asked of a result that has none."""
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say which extra brings it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"this needs {module.partition('.')[0]}: install poisonlp's '{extra}' extra, "
+            f"for example with pip install '.[{extra}]' in its checkout"
+        ) from error

@@ -1,0 +1,39 @@
+"""The one way that loops are compiled. Importing this loads Numba, so only large work does."""
+
+import logging
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Reordering lets sums vectorise. The flags that assume finite numbers stay off.
+_compile = partial(njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first call, release the GIL, and cache on disk where a folder can be written."""
+    try:
+        return cast(Function, _compile(cache=True)(function))
+    except RuntimeError:
+        return cast(Function, _compile(cache=False)(function))
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("poisonlp").info("compiling kernels on first use; this takes some seconds")
+
+
+class _CompileNotice(event.Listener):
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith("poisonlp."):
+            _announce()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

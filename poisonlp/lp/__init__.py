@@ -1,0 +1,1 @@
+"""Sparse programs and their solvers. Nothing here knows about games."""

@@ -1,0 +1,1 @@
+"""Offline reward poisoning of Markov games."""

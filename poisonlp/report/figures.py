@@ -1,0 +1,33 @@
+"""Figures that leave matplotlib's global state alone."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from poisonlp.errors import import_extra, require_choice
+from poisonlp.files import PathLike, atomic_write, check_output
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def new_figure(width: float, height: float) -> "Figure":
+    return import_extra("matplotlib.figure", "plot").Figure(figsize=(width, height), layout="constrained")
+
+
+def literal(label: str) -> str:
+    """Keep a user's label from being read as mathematics."""
+    return label.replace("$", r"\$")
+
+
+def check_figure_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse, before long work, a plot that could not be saved."""
+    import_extra("matplotlib", "plot")
+    require_choice(f"{path}: a plot's ending", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))
+    check_output(path, inputs)
+
+
+def save_figure(figure: "Figure", path: PathLike) -> None:
+    check_figure_path(path)
+    with atomic_write(path) as draft:
+        figure.savefig(draft, dpi=130)
