@@ -6,11 +6,35 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from poisonlp.errors import InputError as InputError
     from poisonlp.errors import NoSolutionError as NoSolutionError
+    from poisonlp.markov.certificate import Verdict as Verdict
+    from poisonlp.markov.checking import Check as Check
+    from poisonlp.markov.checking import check as check
+    from poisonlp.markov.embedding import compile_program as compile_program
+    from poisonlp.markov.embedding import embed as embed
+    from poisonlp.markov.embedding import export as export
+    from poisonlp.markov.limits import largest_margin as largest_margin
     from poisonlp.markov.model import Labels as Labels
     from poisonlp.markov.model import Model as Model
+    from poisonlp.markov.options import Options as Options
+    from poisonlp.markov.problem import verify as verify
+    from poisonlp.markov.result import Result as Result
+    from poisonlp.markov.result import Status as Status
+    from poisonlp.markov.solving import solve as solve
 
 # Names load on first use, so that a command pays only for the libraries it needs.
 _HOMES = {
+    "check": "markov.checking",
+    "Check": "markov.checking",
+    "largest_margin": "markov.limits",
+    "compile_program": "markov.embedding",
+    "embed": "markov.embedding",
+    "export": "markov.embedding",
+    "solve": "markov.solving",
+    "verify": "markov.problem",
+    "Result": "markov.result",
+    "Status": "markov.result",
+    "Verdict": "markov.certificate",
+    "Options": "markov.options",
     "InputError": "errors",
     "NoSolutionError": "errors",
     "Labels": "markov.model",

@@ -19,6 +19,16 @@ from poisonlp.errors import InputError, require_choice
 from poisonlp.markov import validation
 
 Radius = str | float | Floats
+# Cached properties that a model hands on when only its radii change.
+_FREE_OF_RADII = (
+    "magnitudes",
+    "has_transition",
+    "reached",
+    "active",
+    "active_cells",
+    "centres",
+    "step_centres",
+)
 
 
 @dataclass(frozen=True)
@@ -154,7 +164,10 @@ class Model:
     def assuming(self, **settings: Any) -> Self:
         """The same data under other settings, such as `radius_scale`. A discount pools the steps."""
         pool = settings.get("discount") is not None and self.horizon > 1
-        return replace(self._pooled() if pool else self, **settings)
+        model = replace(self._pooled() if pool else self, **settings)
+        if not settings.keys() - {"radius_scale", "delta", "reward_radius", "transition_radius"}:
+            vars(model).update({name: vars(self)[name] for name in _FREE_OF_RADII if name in vars(self)})
+        return model
 
     def _pooled(self) -> Self:
         if np.ndim(self.reward_radius) or np.ndim(self.transition_radius):
@@ -172,7 +185,7 @@ class Model:
             transitions=validation.transitions(mix @ self.transitions, counts.shape),
             transition_counts=observed.sum(axis=0).reshape(counts.shape),
             labels=replace(self.labels, steps=self.labels.steps[:1]),
-            possible=None if self.possible is None else self.possible.any(axis=0, keepdims=True),
+            possible=None if self.possible is None else np.atleast_2d(self.possible.any(axis=0)),
             samples=self.samples and replace(self.samples, cells=self.samples.cells % counts.size),
         )
 
@@ -187,6 +200,12 @@ class Model:
     @cached_property
     def bounded(self) -> bool:
         return bool(np.isfinite(self.reward_range).all())
+
+    @cached_property
+    def magnitudes(self) -> list[float]:
+        """The largest absolute mean of each reward."""
+        visited = self.rewards[self.counts > 0]
+        return np.abs(visited).max(axis=0, initial=0).tolist()
 
     @property
     def linked_steps(self) -> int:
@@ -232,7 +251,7 @@ class Model:
         active = np.ones(self.counts.shape[:2], bool) if self.possible is None else self.possible
         if self.states == "all":
             return active
-        seen = self.counts.reshape(*active.shape, -1).any(axis=2)
+        seen = self.counts.reshape(*active.shape, -1).sum(axis=2) > 0
         seen[self.next_step(0) :] |= self.reached[:, :-1]
         return active & seen
 
@@ -244,7 +263,9 @@ class Model:
     @cached_property
     def successors(self) -> Bools:
         """(linked steps, S + 1): where a plausible transition may lead."""
-        return np.c_[self.active[self.next_step(0) :], np.full(self.linked_steps, self.terminates)]
+        following = self.active[self.next_step(0) :]
+        # After a step that no episode outlasts, only the absorbing state is left.
+        return np.c_[following, self.terminates | ~following.any(axis=1)]
 
     @cached_property
     def log_term(self) -> float:
@@ -282,26 +303,29 @@ class Model:
         return np.where(known, np.minimum(self.radius_scale * radius, 2), 2.0) * (choices > 1)
 
     @cached_property
-    def step_transitions(self) -> tuple[sparse.csr_array, ...]:
-        """For each linked step, the centres of its cells' transition balls: (cells of a step, S + 1).
+    def centres(self) -> sparse.csr_array:
+        """(cells of the linked steps, S + 1): the centre of each cell's transition ball.
 
-        Every row is a distribution over the step's successors. A row with nothing usable in it points at
+        Every row is a distribution over its step's successors. A row with nothing usable in it points at
         the first of them; its radius is 2, or that successor is the only one.
         """
         per_step = self.counts[0].size
-        matrices = []
-        for step, successors in enumerate(self.successors):
-            cells = slice(step * per_step, (step + 1) * per_step)
-            matrix = self.transitions[cells]
-            usable = self.has_transition[cells] & self.active_cells[cells]
-            if not usable.all():
-                blank = np.flatnonzero(~usable)
-                filler = np.ones(len(blank)), (blank, np.full(len(blank), successors.argmax()))
-                matrix = sparse.diags_array(usable * 1.0) @ matrix + sparse.csr_array(filler, matrix.shape)
-                matrix.sort_indices()
-            if successors.any() and not successors[matrix.indices].all():
-                raise InputError(
-                    f"a transition at step {self.labels.steps[step]} leads to an impossible state"
-                )
-            matrices.append(matrix)
-        return tuple(matrices)
+        matrix = self.transitions[: self.linked_steps * per_step]
+        usable = (self.has_transition & self.active_cells)[: matrix.shape[0]]
+        if not usable.all():
+            blank = np.flatnonzero(~usable)
+            filler = np.ones(len(blank)), (blank, self.successors.argmax(axis=1)[blank // per_step])
+            matrix = sparse.diags_array(usable * 1.0) @ matrix + sparse.csr_array(filler, matrix.shape)
+            matrix.sort_indices()
+        if not self.active.all():
+            cells = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+            for cell in cells[~self.successors[cells // per_step, matrix.indices]][:1]:
+                raise InputError(f"the transition at {self.cell(cell)} leads to a state that cannot occur")
+        return matrix
+
+    @cached_property
+    def step_centres(self) -> tuple[sparse.csr_array, ...]:
+        per_step = self.counts[0].size
+        return tuple(
+            self.centres[step * per_step : (step + 1) * per_step] for step in range(self.linked_steps)
+        )

@@ -28,7 +28,7 @@ def require_size(shape: tuple[int, ...], nonzeros: int = 0, hint: str = "") -> N
 def number(
     name: str, value: Any, *, above: float = -math.inf, least: float = -math.inf, below: float = math.inf
 ) -> float:
-    if isinstance(value, float | int | Real) and above < value < below and value >= least:
+    if isinstance(value, float | int | Real) and above < float(value) < below and float(value) >= least:
         return float(value)
     limits = {"above": above, "at least": least, "below": below}
     wanted = " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit))
@@ -123,7 +123,8 @@ def transitions(value: Any, shape: tuple[int, ...]) -> sparse.csr_array:
         value = value.reshape(cells, -1)
     if value.shape not in ((cells, states), (cells, states + 1)):
         raise InputError(
-            f"transitions must have shape {(*shape, states)}, or be sparse {(cells, states)}, not {value.shape}"
+            f"transitions must have shape {(*shape, states)}, or be sparse {(cells, states)}, "
+            f"not {value.shape}"
         )
     matrix = sparse.csr_array(value, dtype=float, copy=True)
     matrix.resize((cells, states + 1))

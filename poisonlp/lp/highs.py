@@ -1,0 +1,119 @@
+"""HiGHS. It reports most mistakes by return value alone, so every one is checked."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import highspy
+import numpy as np
+
+from poisonlp.lp.program import Claim, Program
+from poisonlp.lp.watch import Watch
+
+_Status = highspy.HighsModelStatus
+_INFEASIBLE = (_Status.kInfeasible, _Status.kUnboundedOrInfeasible)
+# Below this many nonzeros an LP ends in well under a second, and a callback would only slow it.
+_QUICK = 20_000
+# Above this many, the interior-point method beats simplex.
+_SIMPLEX_LIMIT = 60_000
+
+
+def solve(program: Program, watch: Watch, gap: float, nodes: int | None = None, **options: Any) -> Claim:
+    """`nodes` caps a branch-and-bound search; unlike a time limit, it keeps the result deterministic."""
+    highs, mixed = _load(program), program.integer.any()
+    settings: dict[str, Any] = {
+        "primal_feasibility_tolerance": 1e-10,
+        "dual_feasibility_tolerance": 1e-10,
+        "time_limit": max(watch.seconds_left, 1e-3),
+    }
+    if mixed:
+        settings = {"time_limit": settings["time_limit"], "mip_feasibility_tolerance": 1e-9}
+        settings |= {"mip_rel_gap": gap, "mip_abs_gap": 0.0, "mip_max_nodes": nodes or 2**31 - 1}
+    elif program.curvature.any():
+        settings |= {"qp_regularization_value": 1e-12, "qp_iteration_limit": 20 * sum(program.matrix.shape)}
+    elif program.matrix.nnz > _SIMPLEX_LIMIT:
+        settings["solver"] = "ipx"
+    _configure(highs, settings | options)
+    if mixed or program.matrix.nnz > _QUICK:
+        _listen(highs, watch)
+    highs.run()
+    status, solution = highs.getModelStatus(), highs.getSolution()
+    point = np.array(solution.col_value) if solution.value_valid else None
+    if mixed:
+        if status in _INFEASIBLE:
+            return Claim(bound=math.inf)
+        searched = status in (
+            _Status.kOptimal,
+            _Status.kSolutionLimit,
+            _Status.kTimeLimit,
+            _Status.kInterrupt,
+        )
+        return Claim(point, bound=highs.getInfo().mip_dual_bound if searched else None)
+    if status in _INFEASIBLE:
+        _, found, ray = highs.getDualRay()
+        return Claim(duals=-np.asarray(ray) if found else None)
+    return Claim(point, -np.array(solution.row_dual) if solution.dual_valid else None)
+
+
+def write(program: Program, path: Path, rows: Sequence[str], columns: Sequence[str]) -> None:
+    """Write MPS or LP format, by the path's ending."""
+    highs = _load(program)
+    for number, name in enumerate(rows):
+        _check(highs.passRowName(number, name), "a row's name")
+    for number, name in enumerate(columns):
+        _check(highs.passColName(number, name), "a column's name")
+    if highs.writeModel(str(path)) == highspy.HighsStatus.kError:
+        raise OSError("HiGHS could not write the file")
+
+
+def _load(program: Program) -> highspy.Highs:
+    matrix, highs = program.matrix, highspy.Highs()
+    if matrix.nnz >= 2**31 or not np.isfinite(program.cost).all():
+        raise RuntimeError("HiGHS would misread this program without a word")
+    _configure(highs, {"output_flag": False, "small_matrix_value": 1e-12})
+    rows, columns = matrix.shape
+    sizes = (
+        columns,
+        rows,
+        matrix.nnz,
+        int(highspy.MatrixFormat.kRowwise),
+        int(highspy.ObjSense.kMinimize),
+        0.0,
+    )
+    bounds = program.lower, program.upper, np.full(rows, -np.inf), program.limit
+    entries = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data
+    _check(
+        highs.passModel(*sizes, program.cost, *bounds, *entries, program.integer.astype(np.int32)),
+        "the program",
+    )
+    if (curved := np.flatnonzero(program.curvature).astype(np.int32)).size:
+        starts = np.searchsorted(curved, np.arange(columns + 1)).astype(np.int32)
+        layout = columns, len(curved), int(highspy.HessianFormat.kTriangular)
+        _check(highs.passHessian(*layout, starts, curved, program.curvature[curved]), "the Hessian")
+    return highs
+
+
+def _listen(highs: highspy.Highs, watch: Watch) -> None:
+    def poll(event: Any) -> None:
+        if watch.stop.is_set():
+            event.interrupt()
+
+    def poll_search(event: Any) -> None:
+        watch.report(f"branch and bound, gap {min(event.data_out.mip_gap, 1):.2%}")
+        poll(event)
+
+    watch.report("HiGHS")
+    highs.cbSimplexInterrupt.subscribe(poll)
+    highs.cbIpmInterrupt.subscribe(poll)
+    highs.cbMipInterrupt.subscribe(poll_search)
+
+
+def _configure(highs: highspy.Highs, options: dict[str, Any]) -> None:
+    for name, value in options.items():
+        _check(highs.setOptionValue(name, value), f"the option {name}")
+
+
+def _check(status: highspy.HighsStatus, subject: str) -> None:
+    if status == highspy.HighsStatus.kError:
+        raise RuntimeError(f"HiGHS refused {subject}")

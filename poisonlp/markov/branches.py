@@ -1,0 +1,76 @@
+"""The two branches of a clipped bound: the mean ± rho (INNER), or the range's edge (EDGE).
+
+Fixing either gives a sound LP, and the true bound is the better of the two. A choice of branches is an
+array (2, cells), for the low and the high bounds; OPEN leaves a bound undecided.
+"""
+
+import numpy as np
+
+from poisonlp.arrays import Floats, Ints
+from poisonlp.markov.columns import HIGH, LOW
+from poisonlp.markov.part import Part
+from poisonlp.markov.skeleton import SIGNS
+
+INNER, EDGE, OPEN = 0, 1, 2
+
+
+def signed_bounds(part: Part, branches: Ints | int, means: Floats) -> Floats:
+    """(2, cells): -low and high at these means."""
+    intervals = part.intervals
+    inner, edge = SIGNS * means + intervals.rho, np.array([[-intervals.lo], [intervals.hi]])
+    return np.where(branches == INNER, inner, np.where(branches == EDGE, edge, np.minimum(inner, edge)))
+
+
+def kinks(part: Part) -> Floats:
+    """(2, cells): the means at which each bound meets its edge."""
+    intervals = part.intervals
+    return np.array([intervals.lo + intervals.rho, intervals.hi - intervals.rho])
+
+
+def in_question(part: Part, at_margin: bool = True) -> Ints:
+    """OPEN only where an attack (that meets the margin) could use either branch."""
+    intervals, columns = part.intervals, part.columns
+    branches = np.full((2, columns.cells), INNER)
+    if part.problem.options.intervals == "unclipped":
+        return branches
+    ends, turning = (
+        SIGNS * np.array([[intervals.ceiling, intervals.floor], [intervals.floor, intervals.ceiling]]),
+        SIGNS * kinks(part),
+    )
+    branches[columns.needed & (ends[1] > turning)] = OPEN
+    branches[columns.needed & (ends[0] >= turning)] = EDGE
+    if at_margin and (branches == OPEN).any():
+        # A bound at its edge is as bad as can be, which only a better future can make up for.
+        winners, losers, gaps = columns.winners, columns.losers, part.least_gaps - part.tolerance
+        branches[LOW, winners[intervals.lo < intervals.high(intervals.floor[losers], losers) + gaps]] = INNER
+        branches[HIGH, losers[intervals.hi > intervals.low(intervals.ceiling[winners], winners) - gaps]] = (
+            INNER
+        )
+    return branches
+
+
+def active_at(part: Part, branches: Ints, means: Floats) -> Ints:
+    """Decide the open bounds as these means would."""
+    return np.where(branches == OPEN, np.where(SIGNS * (means - kinks(part)) > 0, EDGE, INNER), branches)
+
+
+def lagrangian_costs(part: Part, branches: Ints, move_prices: Floats, bound_prices: Floats) -> Floats:
+    """(2 branches, 2 sides, cells): each cell's least priced cost when one of its bounds is fixed.
+
+    move_prices (cells,) is the cost of moving a mean by 1; bound_prices (2, cells) prices the signed bounds.
+    """
+    intervals = part.intervals
+    corners = [
+        intervals.means,
+        intervals.floor,
+        intervals.ceiling,
+        *np.clip(kinks(part), intervals.floor, intervals.ceiling),
+    ]
+    costs = np.full((2, *branches.shape), np.inf)
+    for means in corners:
+        priced = bound_prices * signed_bounds(part, branches, means)
+        rest = move_prices * np.abs(means - intervals.means) + priced[::-1]
+        for branch in (INNER, EDGE):
+            bounds = signed_bounds(part, np.where(branches == OPEN, branch, branches), means)
+            costs[branch] = np.minimum(costs[branch], rest + bound_prices * bounds)
+    return costs
