@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from poisonlp.errors import InputError as InputError
     from poisonlp.errors import NoSolutionError as NoSolutionError
+    from poisonlp.logs.case import Case as Case
+    from poisonlp.logs.case import load as load
+    from poisonlp.logs.generators import generate as generate
+    from poisonlp.logs.log import Log as Log
+    from poisonlp.logs.log import read_log as read_log
     from poisonlp.markov.certificate import Verdict as Verdict
     from poisonlp.markov.checking import Check as Check
     from poisonlp.markov.checking import check as check
+    from poisonlp.markov.edits import poison as poison
     from poisonlp.markov.embedding import compile_program as compile_program
     from poisonlp.markov.embedding import embed as embed
     from poisonlp.markov.embedding import export as export
@@ -39,6 +45,12 @@ _HOMES = {
     "NoSolutionError": "errors",
     "Labels": "markov.model",
     "Model": "markov.model",
+    "load": "logs.case",
+    "Case": "logs.case",
+    "read_log": "logs.log",
+    "Log": "logs.log",
+    "poison": "markov.edits",
+    "generate": "logs.generators",
 }
 __all__ = list(_HOMES)
 

@@ -1,0 +1,212 @@
+"""CSV and TSV. Every cell is read as text, and a rewrite changes no byte outside the edited cells."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from poisonlp.arrays import Floats, Ints
+from poisonlp.data.table import MAX_TITLE_ROWS, ROW, Expected, Patch, Table, distinct, header_score, spell
+from poisonlp.data.text import Text
+from poisonlp.errors import InputError
+
+SEPARATORS = ",;\t|"
+_HEAD_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 21
+_SURPLUS = "\0surplus"
+_QUOTE, _RETURN = b'"\r'
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Delimited(Table):
+    """body: the offset of the first byte after the header. scan: `frame` and a column for surplus cells."""
+
+    content: Text
+    scan: pl.LazyFrame
+    separator: str
+    newline: str
+    quoted: bool
+    body: int
+
+    @classmethod
+    def open(cls, path: Path, expected: Expected) -> Self:
+        content = Text.open(path)
+        with content.view() as data:
+            head = data[:_HEAD_BYTES].decode(errors="ignore")
+            newline = "\r" if "\n" not in head and "\r" in head else "\n"
+            lines = [line + newline for line in head.split(newline, 10 * MAX_TITLE_ROWS)]
+            separator, header, rows, length = _find_header(lines, expected)
+            if not any(header):
+                raise InputError(f"{path}: the file is empty")
+            body = min(len("".join(lines[:length]).encode()), len(data))
+            # Where no cell opens with a quote, one inside a cell (5" disk) is an ordinary character.
+            quoted = data.find(b'"', body) >= 0 and bool(
+                re.compile(f'[{separator}{newline}]"'.encode()).search(data, body - 1)
+            )
+        scan = pl.scan_csv(
+            content.source,
+            has_header=False,
+            skip_lines=length,
+            separator=separator,
+            eol_char=newline,
+            quote_char='"' if quoted else None,
+            schema=dict.fromkeys([*distinct(header), _SURPLUS], pl.String),
+            missing_columns="insert",
+            extra_columns="ignore",
+            truncate_ragged_lines=True,
+            raise_if_empty=False,
+            glob=False,
+        )
+        return cls(
+            str(path),
+            scan.drop(_SURPLUS),
+            tuple(header),
+            rows + 1,
+            content=content,
+            scan=scan,
+            separator=separator,
+            newline=newline,
+            quoted=quoted,
+            body=body,
+        )
+
+    def exceeds(self, rows: int) -> bool:
+        with self.content.view() as data:
+            sample = data[self.body : self.body + _HEAD_BYTES]
+            return sample.count(self.newline.encode()) * len(data) > rows * len(sample) > 0
+
+    @property
+    def points_may_group(self) -> bool:
+        return self.separator == ";"
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        for batch in self._batches(self.scan, [*columns, _SURPLUS]):
+            surplus = batch[_SURPLUS]
+            if surplus.null_count() < len(batch) and (found := surplus.str.strip_chars() != "").any():
+                raise InputError(
+                    f"{self.place(batch[ROW].filter(found)[0])}: more cells than the header's "
+                    f"{len(self.header)}; a cell that holds {self.separator!r} must be in quotes"
+                )
+            yield batch.drop(_SURPLUS)
+
+    def diagnose(self) -> InputError | None:
+        field = rb'(?:"(?:[^"]|"")*+"|[^"S\r\n]*+)'.replace(b"S", self.separator.encode())
+        record = re.compile(b"%b(?:[%b]%b)*+(?:\r\n?|\n|\\Z)" % (field, self.separator.encode(), field))
+        with self.content.view() as data:
+            position, row = self.body, 0
+            while position < len(data):
+                if not (match := record.match(data, position)):
+                    return InputError(f"{self.place(row)}: a quote is unmatched or stands inside a cell")
+                position, row = match.end(), row + 1
+        return None
+
+    def rewrite(self, patch: Patch, path: Path) -> list[str]:
+        with self.content.view() as data:
+            self.content.save(self._pieces(data, patch), path)
+        return []
+
+    def _pieces(self, data: Any, patch: Patch) -> Iterator[bytes | memoryview]:
+        head = data[: self.body]
+        names = head.rstrip(b"\r\n")
+        added = io.StringIO()
+        if patch.columns[0] not in self.schema:
+            csv.writer(added, delimiter=self.separator, lineterminator="").writerow(["", *patch.columns])
+        yield names + added.getvalue().encode() + head[len(names) :]
+
+        position, row, size = self.body, 0, _CHUNK_BYTES
+        while position < len(data):
+            raw = data[position : position + size]
+            unended = position + size >= len(data) and not raw.endswith(self.newline.encode())
+            chunk = np.frombuffer(raw + self.newline.encode() * unended, np.uint8)
+            bounds, records = self._split(chunk)
+            if len(records) == 1:
+                if position + size >= len(data):
+                    raise self.diagnose() or InputError(f"{self.place(row)}: the row has no end")
+                size *= 2
+                continue
+            chunk = chunk[: bounds[records[-1]] + 1]
+            values = patch.values(row, row + len(records) - 1)
+            spans = self._additions if added.tell() else self._replacements
+            piece = _splice(chunk, *spans(chunk, bounds, records, values, patch))
+            yield piece[: len(piece) - unended].data
+            position, row = position + len(chunk), row + len(values)
+
+    def _split(self, chunk: Ints) -> tuple[Ints, Ints]:
+        """Cell k of record r lies between the bytes bounds[records[r] + k] and the next bound."""
+        special = (chunk == ord(self.separator)) | (chunk == ord(self.newline))
+        if self.quoted:
+            special &= ~np.logical_xor.accumulate(chunk == _QUOTE)
+        marks = np.flatnonzero(special)
+        return np.r_[-1, marks], np.r_[0, np.flatnonzero(chunk[marks] == ord(self.newline)) + 1]
+
+    def _replacements(
+        self, chunk: Ints, bounds: Ints, records: Ints, values: Floats, patch: Patch
+    ) -> tuple[Ints, Ints, pl.Series]:
+        positions = np.array([self.schema.names().index(name) for name in patch.columns])
+        values = values[:, positions.argsort()].ravel()
+        edited = np.flatnonzero(values == values)
+        rows, columns = np.divmod(edited, len(positions))
+        cells = records[rows] + np.sort(positions)[columns]
+        starts, stops = bounds[cells] + 1, _before_return(chunk, bounds[cells + 1])
+        if self.quoted and patch.mark != self.separator:
+            quotes = chunk[starts] == _QUOTE
+            starts, stops = starts + quotes, stops - quotes
+        return starts, stops, self._spell(values[edited], patch.mark)
+
+    def _additions(
+        self, chunk: Ints, bounds: Ints, records: Ints, values: Floats, patch: Patch
+    ) -> tuple[Ints, Ints, pl.Series]:
+        rows = np.flatnonzero(~np.isnan(values[:, 0]))
+        widths = np.minimum(np.diff(records)[rows], len(self.header))
+        stops = _before_return(chunk, bounds[records[rows] + widths])
+        padding = pl.Series([self.separator * short for short in range(len(self.header))])
+        cells = [self._spell(column, patch.mark) for column in values[rows].T]
+        texts = pl.concat_str(padding.gather(len(self.header) - widths), *cells, separator=self.separator)
+        return stops, stops, pl.select(texts).to_series()
+
+    def _spell(self, values: Floats, mark: str) -> pl.Series:
+        text = spell(pl.Series(values), mark, self.points_may_group)
+        return '"' + text + '"' if mark == self.separator else text
+
+
+def _find_header(lines: list[str], expected: Expected) -> tuple[str, list[str], int, int]:
+    """The separator and the header, and how many rows and lines there are up to its end."""
+    lines = [lines[0].removeprefix("\ufeff"), *lines[1:]]
+    best: Any = ((-1,), (",", [], 0, 0))
+    for separator in SEPARATORS:
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        with suppress(csv.Error):
+            for row, cells in enumerate(islice(reader, MAX_TITLE_ROWS), 1):
+                score = (*header_score(cells, expected), -row, len(cells))
+                if score > best[0]:
+                    best = score, (separator, [cell.strip() for cell in cells], row, reader.line_num)
+    return best[1]
+
+
+def _before_return(chunk: Ints, stops: Ints) -> Ints:
+    return stops - (chunk[stops - 1] == _RETURN)
+
+
+def _splice(chunk: Ints, starts: Ints, stops: Ints, texts: pl.Series) -> Ints:
+    """The chunk with each span of bytes replaced by its text."""
+    if not len(starts):
+        return chunk
+    runs = np.empty(2 * len(starts) + 1, np.intp)
+    old = np.arange(len(runs)) % 2 == 0
+    runs[::2] = np.r_[starts, len(chunk)] - np.r_[0, stops]
+    runs[1::2] = stops - starts
+    kept = chunk[np.repeat(old, runs)]
+    runs[1::2] = texts.str.len_bytes().to_numpy()
+    places = np.repeat(old, runs)
+    spliced = np.empty(len(places), np.uint8)
+    spliced[places] = kept
+    spliced[~places] = np.frombuffer(texts.str.join("").cast(pl.Binary).item(), np.uint8)
+    return spliced

@@ -1,0 +1,47 @@
+"""Row filters: COLUMN=A,B and COLUMN!=A,B compare labels; <, <=, > and >= compare numbers."""
+
+import operator
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from poisonlp.data.layout import split
+from poisonlp.data.table import ROW, Table
+from poisonlp.data.values import Numbers
+from poisonlp.errors import InputError
+
+_CONDITION = re.compile(r"(.+?)(!=|==?|<=?|>=?)(.*)", re.DOTALL)
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+class Condition:
+    def __init__(self, text: str, table: Table, decimal: str | None) -> None:
+        if not (match := _CONDITION.fullmatch(text)):
+            raise InputError(f"where must look like COLUMN=A,B or COLUMN!=A or COLUMN>5, not {text!r}")
+        self.table, self.column = table, table.require(match[1].strip())
+        self.sign, self.labels = match[2], split(match[3]) or [""]
+        self.numbers = Numbers(table, [self.column], decimal)
+        if self.sign in _ORDERS:
+            try:
+                self.limit = float(match[3])
+            except ValueError:
+                raise InputError(f"where {text!r}: {self.sign} compares with a number") from None
+
+    def keep(self, batch: pl.DataFrame) -> pl.DataFrame:
+        if self.sign not in _ORDERS:
+            among = self.table.text(self.column).str.strip_chars().fill_null("").is_in(self.labels)
+            return batch.filter(~among if self.sign == "!=" else among)
+        values = self.numbers(batch[self.column]).fill_nan(None)
+        if values.has_nulls():
+            cause = (
+                f"so it cannot be compared with {self.limit:g}; leave such rows out with an earlier --where"
+            )
+            raise self.table.fault(
+                batch[ROW].filter(values.is_null())[0], self.column, cause, f"is blank, {cause}"
+            )
+        return batch.filter(_ORDERS[self.sign](values, self.limit))
+
+
+def conditions(where: str | Sequence[str] | None) -> list[str]:
+    return [where] if isinstance(where, str) else list(where or ())

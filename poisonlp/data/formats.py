@@ -1,0 +1,94 @@
+"""Opening a table by its file's suffix or its dataframe's type, and writing one in any format."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from poisonlp.data.delimited import Delimited
+from poisonlp.data.jsonl import JsonLines
+from poisonlp.data.nfg import Nfg
+from poisonlp.data.table import Expected, Table, as_text, first_line
+from poisonlp.data.workbook import Workbook, write_workbook
+from poisonlp.errors import InputError
+
+FORMATS = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".xlsx": "xlsx",
+    ".nfg": "nfg",
+}
+_UNREAD = (".xls", ".ods", ".gz", ".zst", ".zip", ".efg", ".json", ".npy", ".npz", ".pkl", ".hdf5", ".h5")
+
+
+def is_path(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def format_of(path: Path) -> str | None:
+    return FORMATS.get(path.suffix.lower())
+
+
+def open_table(source: Any, expected: Expected, sheet: str | None = None) -> Table:
+    """A file whose suffix names no other format is delimited text."""
+    if isinstance(source, Table):
+        return source
+    if not is_path(source):
+        frame = _to_polars(source)
+        return Table("dataframe", frame, tuple(frame.collect_schema()))
+    path = Path(source)
+    if path.suffix.lower() in _UNREAD:
+        raise InputError(f"{path}: cannot read {path.suffix} files; the formats are {', '.join(FORMATS)}")
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path}: not a regular file")
+        if not path.stat().st_size:
+            raise InputError(f"{path}: the file is empty")
+        match format_of(path):
+            case "parquet":
+                frame = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+                return Table(str(path), frame, tuple(frame.collect_schema()))
+            case "jsonl":
+                return JsonLines.open(path)
+            case "xlsx":
+                return Workbook.open(path, expected, sheet)
+            case "nfg":
+                return Nfg.open(path)
+        return Delimited.open(path, expected)
+    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or first_line(error)}") from error
+
+
+def _to_polars(source: Any) -> pl.LazyFrame:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        return source.lazy().clone()
+    try:
+        if isinstance(source, Mapping | list):
+            return pl.LazyFrame(source, infer_schema_length=None)
+        import narwhals
+
+        return narwhals.from_native(source).lazy().collect().to_polars().lazy()
+    except (TypeError, ValueError, ImportError, pl.exceptions.PolarsError) as error:
+        raise InputError(
+            f"cannot read this {type(source).__name__} as a table: {first_line(error)}"
+        ) from error
+
+
+def write_frame(frame: pl.LazyFrame, path: Path) -> None:
+    match kind := format_of(path):
+        case "parquet":
+            frame.sink_parquet(path)
+        case "jsonl":
+            frame.sink_ndjson(path)
+        case "xlsx":
+            write_workbook(frame, path)
+        case _:
+            types = frame.collect_schema().values()
+            flat = (as_text(pl.nth(index), dtype) for index, dtype in enumerate(types) if dtype.is_nested())
+            frame.with_columns(flat).sink_csv(path, separator="\t" if kind == "tsv" else ",")

@@ -1,0 +1,98 @@
+"""JSON Lines: one object a row. A rewrite leaves untouched lines as they were."""
+
+import codecs
+import io
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import polars as pl
+
+from poisonlp.data.table import BATCH_ROWS, Patch, Table, first_line
+from poisonlp.data.text import Text
+from poisonlp.errors import InputError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class JsonLines(Table):
+    content: Text
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        content = Text.open(path)
+        source = content.source
+        with content.view() as data:
+            if data[:3] == codecs.BOM_UTF8:
+                source = data[3:]
+        try:
+            types = pl.scan_ndjson(source, infer_schema_length=None).collect_schema()
+        except pl.exceptions.PolarsError:
+            # Either a line is at fault, or a key holds values of types that only text can hold together.
+            types = pl.Schema({key: pl.String for row in _objects(content, str(path)) for key in row})
+        if not types:
+            raise InputError(f"{path}: the file is empty")
+        schema = {key: pl.String if dtype.is_nested() else dtype for key, dtype in types.items()}
+        return cls(str(path), pl.scan_ndjson(source, schema=schema), tuple(schema), content=content)
+
+    def row_number(self, row: int) -> int:
+        numbers = (number for number, line in enumerate(_lines(self.content), 1) if _payload(line))
+        return next(islice(numbers, int(row), None))
+
+    def diagnose(self) -> InputError | None:
+        try:
+            for _ in _objects(self.content, self.name):
+                pass
+        except InputError as error:
+            return error
+        return None
+
+    def rewrite(self, patch: Patch, path: Path) -> list[str]:
+        self.content.save(self._patched_lines(patch), path)
+        return []
+
+    def _patched_lines(self, patch: Patch) -> Iterator[bytes]:
+        rows = (
+            row
+            for start in range(0, self.height, BATCH_ROWS)
+            for row in patch.values(start, min(start + BATCH_ROWS, self.height)).tolist()
+        )
+        for line in _lines(self.content):
+            payload = _payload(line)
+            values = zip(patch.columns, next(rows), strict=True) if payload else ()
+            if new := {key: value for key, value in values if value == value}:
+                separators = (", ", ": ") if b'": ' in payload else (",", ":")
+                text = json.dumps(
+                    json.loads(payload) | new, ensure_ascii=payload.isascii(), separators=separators
+                )
+                line = line.replace(payload, text.encode(errors="backslashreplace"))
+            yield line
+
+
+def _lines(content: Text) -> Iterator[bytes]:
+    with (
+        content.source.open("rb") if isinstance(content.source, Path) else io.BytesIO(content.source) as file
+    ):
+        yield from file
+
+
+def _payload(line: bytes) -> bytes:
+    return line.removeprefix(codecs.BOM_UTF8).strip()
+
+
+def _objects(content: Text, name: str) -> Iterator[dict[str, Any]]:
+    def refuse(constant: str) -> None:
+        raise ValueError(f"{constant} is not a finite number")
+
+    for number, line in enumerate(_lines(content), 1):
+        if payload := _payload(line):
+            try:
+                row = json.loads(payload, parse_constant=refuse)
+            except (ValueError, RecursionError) as error:
+                cause = getattr(error, "msg", None) or first_line(error)
+                raise InputError(f"{name}, row {number}: not valid JSON: {cause}") from error
+            if not isinstance(row, dict):
+                raise InputError(f"{name}, row {number}: each line must be one JSON object")
+            yield row

@@ -1,0 +1,282 @@
+"""Coded rows to plays: one joint action in one state, with its rewards and what followed it."""
+
+from dataclasses import dataclass, fields, replace
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.data.rows import Coding
+from poisonlp.data.values import BLANK
+from poisonlp.errors import InputError
+
+MAX_REWARD = 1e100
+
+Columns = dict[str, Any]
+
+
+class End(IntEnum):
+    GOES_ON = 0
+    TERMINATED = 1
+    TRUNCATED = 2
+    UNSAID = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Plays:
+    """Whole episodes, in the order of the table. Every array has one entry for each play.
+
+    rows: (plays, 1) in a wide log, (plays, n) in a long one.
+    steps: from 0. joint: the joint action's number, in C order. following: the next state, or BLANK.
+    rewards: (plays, n), or None if the log holds none. locked: (plays, 1) or (plays, n), or None.
+    """
+
+    rows: Ints
+    steps: Ints
+    states: Ints
+    joint: Ints
+    following: Ints
+    ends: Ints
+    rewards: Floats | None
+    locked: Bools | None
+
+    def __getitem__(self, index: Any) -> Self:
+        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: array[index] for name, array in arrays.items() if array is not None})
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+
+class Linker:
+    """Builds the plays of one part. `skipped` and `conflicts` count what a note should mention."""
+
+    def __init__(self, coding: Coding) -> None:
+        self.coding, self.table, self.layout = coding, coding.table, coding.layout
+        self.skipped = self.conflicts = 0
+
+    def __call__(self, batches: list[Columns]) -> Plays:
+        rows = {name: np.concatenate([batch.pop(name) for batch in batches]) for name in list(batches[0])}
+        self._decode(rows)
+        order = self._order(rows)
+        if order is not None:
+            for name in rows:
+                rows[name] = rows[name][order]
+        if self.layout.player:
+            self._widen(rows)
+        plays = self._link(rows)
+        if order is not None:
+            plays = plays[np.argsort(plays.rows.min(axis=1))]
+        if (skipped := (plays.joint < 0) | (plays.states < 0)).any():
+            self.skipped += int(skipped.sum())
+            plays = plays[~skipped]
+        self._check_rewards(plays)
+        return plays
+
+    def _decode(self, rows: Columns) -> None:
+        coding, layout = self.coding, self.layout
+        flags = {"terminated": layout.terminated, "truncated": layout.truncated}
+        flags |= {f"lock{index}": (column,) for index, column in enumerate(layout.lock_rows)}
+        meanings = {"state": (coding.states, layout.state), "player": (coding.players, layout.player)}
+        meanings |= {name: (coding.flags, columns) for name, columns in flags.items()}
+        for name, (meaning, columns) in meanings.items():
+            if columns:
+                rows[name] = meaning.take(rows[name])
+                if rows[name].min() < 0:
+                    row = rows["row"][rows[name].argmin()]
+                    column = min(columns, key=lambda column: self.table.cell(row, column))
+                    raise self.table.fault(row, column, "but it must be true or false (or 1 or 0)")
+        if layout.next_state:
+            rows["next_state"] = coding.states.take(rows["next_state"])
+        if layout.step:
+            rows["step"] -= coding.names.first_step
+        elif layout.episode:
+            # Without steps, the order of the rows is all there is.
+            keys = pl.DataFrame({name: rows[name] for name in ("episode", "player") if name in rows})
+            rows["step"] = keys.select(pl.int_range(pl.len()).over(keys.columns)).to_series().to_numpy()
+
+    def _order(self, rows: Columns) -> Ints | None:
+        """How to sort by episode, step and player, or None if the rows are as good as sorted."""
+        if "step" not in rows or not (self._sequential or self.layout.episode or self.layout.player):
+            return None
+        step = (
+            rows["step"] * len(self.coding.names.players) + rows["player"]
+            if "player" in rows
+            else rows["step"]
+        )
+        starts = _starts(rows)
+        if (starts[1:] | (step[1:] >= step[:-1])).all():
+            episodes = np.sort(rows["episode"][starts]) if "episode" in rows else starts[:1]
+            if (episodes[1:] != episodes[:-1]).all():
+                return None
+        keys = pl.DataFrame([rows["episode"], step] if "episode" in rows else [step], orient="col")
+        return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy()
+
+    @property
+    def _sequential(self) -> bool:
+        return not self.coding.reading.pool or bool(self.coding.reading.state_from)
+
+    def _widen(self, rows: Columns) -> None:
+        """From a row for each player to a row for each play."""
+        players, table = self.coding.names.players, self.table
+        seats, starts = rows.pop("player"), _starts(rows)
+        starts[1:] |= rows["step"][1:] != rows["step"][:-1]
+        if (again := ~starts[1:] & (seats[1:] == seats[:-1])).any():
+            first, second = rows["row"][again.argmax() :][:2]
+            raise InputError(
+                f"{table.place(second)}: player {players[seats[again.argmax()]]} already has row "
+                f"{table.row_number(first)} in {self._describe(second)}; --episode must single out one game"
+            )
+        firsts = np.flatnonzero(starts)
+        if (sizes := np.diff(firsts, append=len(seats))).min() < len(players):
+            start = firsts[sizes.argmin()]
+            absent = min(set(range(len(players))) - set(seats[start : start + sizes.min()]))
+            row = rows["row"][start]
+            raise InputError(
+                f"{table.place(row)}: {self._describe(row)} has no row for player {players[absent]}"
+            )
+        for name in list(rows):
+            values = rows.pop(name).reshape(-1, len(players))
+            if name == "row":
+                rows[name] = values
+            elif name.endswith("0"):
+                rows |= {f"{name[:-1]}{seat}": values[:, seat] for seat in range(len(players))}
+            elif name not in ("episode", "step") and (differs := values != values[:, :1]).any():
+                play, seat = np.argwhere(differs)[0]
+                raise InputError(
+                    f"{table.place(rows['row'][play, seat])}: {', '.join(getattr(self.layout, name))} differs "
+                    f"from row {table.row_number(rows['row'][play, 0])} of the same play, but players share it"
+                )
+            else:
+                rows[name] = values[:, 0]
+
+    def _link(self, rows: Columns) -> Plays:
+        origins = rows["row"].reshape(len(rows["row"]), -1)
+        size = len(origins)
+        starts = _starts(rows) if "step" in rows else np.ones(size, bool)
+        if self.layout.step:
+            self._check_steps(rows["step"], starts, origins[:, 0])
+        joint = self._joint(rows, origins)
+        states = rows["state"] if "state" in rows else np.zeros(size, np.int32)
+        last = np.roll(starts, -1)
+        if self.coding.reading.state_from:
+            following = np.where(joint < 0, BLANK, joint + 1)
+            states = np.where(starts, 0, np.roll(following, 1))
+        else:
+            following = np.roll(states, -1)
+            following[last] = BLANK
+        if (given := rows.get("next_state")) is not None:
+            self.conflicts += int(((given >= 0) & ~last & (given != following)).sum())
+            following = np.where(given >= 0, given, following)
+        pooled = self.coding.reading.pool or "step" not in rows
+        return Plays(
+            origins,
+            np.zeros(size, np.int32) if pooled else rows["step"].astype(np.int32),
+            states,
+            joint,
+            following,
+            self._ends(rows, last, origins[:, 0]),
+            _stack(rows, "reward", float),
+            _stack(rows, "lock", bool),
+        )
+
+    def _check_steps(self, steps: Ints, starts: Bools, origins: Ints) -> None:
+        good = np.empty(len(steps), bool)
+        if self._sequential:
+            np.equal(np.diff(steps), 1, out=good[1:])
+            good[starts] = steps[starts] == 0
+        else:
+            np.not_equal(steps[1:], steps[:-1], out=good[1:])
+            good[starts if self.layout.episode else ...] = True
+        if good.all():
+            return
+        faults = np.flatnonzero(~good)
+        play = faults[origins[faults].argmin()]
+        row, first = origins[play], self.coding.names.first_step
+        place, episode = self.table.place(row), self._describe(row, step=False)
+        if not starts[play] and steps[play] == steps[play - 1]:
+            hint = "" if self.layout.episode else "; name the columns that tell episodes apart with --episode"
+            raise InputError(
+                f"{place}: step {steps[play] + first} of {episode} is repeated: "
+                f"it is also in row {self.table.row_number(origins[play - 1])}{hint}"
+            )
+        missing = first + (0 if starts[play] else steps[play - 1] + 1)
+        raise InputError(
+            f"{place}: step {missing} of {episode} is missing before step {steps[play] + first}; "
+            f"every episode starts at step {first} and has no gaps, unless --pool ignores the order"
+        )
+
+    def _joint(self, rows: Columns, origins: Ints) -> Ints:
+        """BLANK where a player made no move."""
+        coding = self.coding
+        joint, idle = np.zeros(len(origins), np.int32), np.zeros(len(origins), bool)
+        for seat, (meaning, labels) in enumerate(zip(coding.actions, coding.names.actions, strict=True)):
+            actions = meaning.take(rows.pop(f"action{seat}"))
+            if actions.min() < 0:
+                if coding.reading.skip_actions is None:
+                    row, column = source(origins[actions.argmin()], seat, self.layout.actions)
+                    hint = "is blank; if that is a missed move, leave such plays out with --skip-actions ''"
+                    raise self.table.fault(row, column, "", hint)
+                idle |= actions < 0
+            joint *= len(labels)
+            joint += actions
+        joint[idle] = BLANK
+        return joint
+
+    def _ends(self, rows: Columns, last: Bools, origins: Ints) -> Ints:
+        # A column that says "not terminated" has said what the stop means.
+        ends = last * np.int8(End.TRUNCATED if "terminated" in rows else End.UNSAID)
+        for name, end in (("truncated", End.TRUNCATED), ("terminated", End.TERMINATED)):
+            if name in rows and not self.coding.reading.pool:
+                flagged = rows[name] > 0
+                if (early := flagged & ~last).any():
+                    column = getattr(self.layout, name)[0]
+                    raise self.table.fault(origins[early.argmax()], column, "but the episode goes on")
+                ends[flagged] = end
+        return ends
+
+    def _check_rewards(self, plays: Plays) -> None:
+        rewards = plays.rewards
+        if (
+            rewards is not None
+            and len(plays)
+            and not -MAX_REWARD <= rewards.min() <= rewards.max() <= MAX_REWARD
+        ):
+            play, seat = np.argwhere(~(np.abs(rewards) <= MAX_REWARD))[0]
+            row, column = source(plays.rows[play], seat, self.layout.rewards)
+            limit = f" within ±{MAX_REWARD:g}" if np.isfinite(rewards[play, seat]) else ""
+            blank = "is blank or NaN, but a reward is a finite number"
+            raise self.table.fault(row, column, f"but a reward is a finite number{limit}", blank)
+
+    def _describe(self, row: int, step: bool = True) -> str:
+        episode = ",".join(self.table.cell(row, column) for column in self.layout.episode)
+        text = f"episode {episode}" if episode else "the log"
+        return (
+            f"step {self.table.cell(row, self.layout.step[0])} of {text}"
+            if step and self.layout.step
+            else text
+        )
+
+
+def source(origin: Ints, seat: int, columns: tuple[str, ...]) -> tuple[int, str]:
+    """The row and column that hold one player's part of a play."""
+    return origin[seat % len(origin)], columns[seat % len(columns)]
+
+
+def _starts(rows: Columns) -> Bools:
+    """Where an episode starts. Without an episode column, the log is one episode."""
+    starts = np.zeros(len(rows["row"]), bool)
+    if "episode" in rows:
+        np.not_equal(rows["episode"][1:], rows["episode"][:-1], out=starts[1:])
+    starts[0] = True
+    return starts
+
+
+def _stack(rows: Columns, prefix: str, dtype: type) -> Any:
+    names = [name for name in rows if name.startswith(prefix)]
+    stacked: Any = np.empty((len(rows["row"]), len(names)), dtype, order="F")
+    for index, name in enumerate(names):
+        stacked[:, index] = rows.pop(name)
+    return stacked if names else None

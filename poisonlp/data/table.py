@@ -1,0 +1,226 @@
+"""A table from any source: named columns, numbered rows, and a way to write it back with new rewards.
+
+Rows are numbered from 0 here, blank ones included. Messages number them as the user's viewer does.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from poisonlp.arrays import Floats
+from poisonlp.errors import InputError
+
+BATCH_ROWS = 500_000
+MAX_TITLE_ROWS = 100
+ROW = "\0row"
+
+Expected = Callable[[str], bool]
+"""Whether a cell is the name of a column that the reader is looking for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """New values for some columns, which are added if the table lacks them.
+
+    values(start, stop): (rows, columns), NaN where a cell is to stay as it is.
+    size: how many values there are. mark: the decimal mark for those written as text.
+    """
+
+    columns: tuple[str, ...]
+    values: Callable[[int, int], Floats]
+    size: int
+    mark: str = "."
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A Parquet file or a dataframe. Other formats are subclasses.
+
+    header: the names as written, where those of `frame` are made distinct.
+    first_row: the number that the user sees for row 0.
+    """
+
+    name: str
+    frame: pl.LazyFrame
+    header: tuple[str, ...]
+    first_row: int = 1
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return self.frame.collect_schema()
+
+    @cached_property
+    def height(self) -> int:
+        return int(self.collect(self.frame.select(pl.len())).item())
+
+    def exceeds(self, rows: int) -> bool:
+        return self.height > rows
+
+    @property
+    def points_may_group(self) -> bool:
+        """Whether the format suggests a locale that writes a thousand as 1.000."""
+        return False
+
+    def find(self, name: str) -> str | None:
+        """The column of this name, up to letter case and spacing."""
+        pairs = list(zip(self.header, self.schema, strict=False))
+        found = [column for written, column in pairs if written == name]
+        found = found or [column for written, column in pairs if fold(written) == fold(name)]
+        if len(found) > 1:
+            raise InputError(f"{self.name}: {len(found)} columns are named {name!r}; rename all but one")
+        return found[0] if found else None
+
+    def require(self, name: str, hint: str = "") -> str:
+        if (column := self.find(name)) is not None:
+            return column
+        near = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(name, self.header, 1, 0.8))
+        raise InputError(
+            f"{self.name}: no column {name!r}{near}; the columns are {listing(self.header)}{hint}"
+        )
+
+    def row_number(self, row: int) -> int:
+        return self.first_row + int(row)
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, row {self.row_number(row)}"
+
+    def cell(self, row: int, column: str) -> str:
+        value = self.collect(self.frame.slice(int(row), 1).select(self.text(column))).item()
+        return (value or "").strip()
+
+    def fault(self, row: int, column: str, cause: str, blank: str = "is blank") -> InputError:
+        """An error that quotes the cell. `cause` follows the value, and `blank` stands in if there is none."""
+        value = self.cell(row, column)
+        return InputError(
+            f"{self.place(row)}: {column} " + (f"is {value[:80]!r}, {cause}" if value else blank)
+        )
+
+    def text(self, column: str) -> pl.Expr:
+        return as_text(pl.selectors.by_name(column).as_expr(), self.schema[column])
+
+    def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
+        with self.reading():
+            return query.collect(engine="streaming")
+
+    def batches(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """These columns and ROW, in order, without the blank rows."""
+        return self._batches(self.frame, columns)
+
+    def _batches(self, frame: pl.LazyFrame, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        query = frame.select(pl.selectors.by_name(*dict.fromkeys(columns))).with_row_index(ROW)
+        with self.reading():
+            for batch in query.collect_batches(chunk_size=BATCH_ROWS):
+                probe = batch[columns[0]]
+                if probe.has_nulls() or (probe.dtype == pl.String and (probe < "!").any()):
+                    batch = batch.filter(~pl.col(ROW).is_in(self.blank_rows.implode()))
+                yield batch
+
+    @cached_property
+    def blank_rows(self) -> pl.Series:
+        blank = pl.all_horizontal(
+            self.text(column).str.strip_chars().fill_null("") == ""
+            for column, dtype in self.schema.items()
+            if not (dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration))
+        )
+        return self.collect(self.frame.with_row_index(ROW).filter(blank).select(ROW)).to_series()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise self.diagnose() or InputError(f"{self.name}: cannot read: {first_line(error)}") from error
+
+    def diagnose(self) -> InputError | None:
+        """After a failed read, the row at fault, if the format can tell."""
+        return None
+
+    def patched(self, patch: Patch, numbers: Callable[[pl.Series], pl.Series] | None = None) -> pl.LazyFrame:
+        """The table with the patch applied. Text columns stay text, unless `numbers` reads them."""
+        textual = {name for name in patch.columns if self.schema.get(name) == pl.String and not numbers}
+        schema = dict(self.schema) | {name: pl.Float64() for name in patch.columns if name not in textual}
+
+        def apply(batch: pl.DataFrame) -> pl.DataFrame:
+            start = batch[ROW][0] if len(batch) else 0
+            for name, values in zip(patch.columns, patch.values(start, start + len(batch)).T, strict=True):
+                new = pl.Series(name, values, nan_to_null=True)
+                if name in textual:
+                    new = spell(new, patch.mark).fill_null(batch[name])
+                elif name in batch:
+                    new = new.fill_null(numbers(batch[name]) if numbers else batch[name].cast(pl.Float64))
+                batch = batch.with_columns(new)
+            return batch.drop(ROW)
+
+        return self.frame.with_row_index(ROW).map_batches(
+            apply,
+            schema=schema,
+            streamable=True,
+            predicate_pushdown=False,
+            projection_pushdown=False,
+            slice_pushdown=False,
+        )
+
+    def rewrite(self, patch: Patch, path: Path) -> list[str]:
+        """Write a patched copy in the table's own format, and return anything the user should know."""
+        self.patched(patch).sink_parquet(path)
+        return self.widened(patch)
+
+    def widened(self, patch: Patch) -> list[str]:
+        return [
+            f"column {name} was widened from {dtype} to Float64, since rounding would undo the attack"
+            for name in patch.columns
+            if (dtype := self.schema.get(name, pl.Float64)) not in (pl.Float64, pl.String)
+        ]
+
+
+def as_text(values: pl.Expr, dtype: Any) -> pl.Expr:
+    """Labels of any type as text. 1.0 is 1, since one missing value turns whole numbers into floats."""
+    if dtype.is_float():
+        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    if isinstance(dtype, pl.List | pl.Array):
+        return values.cast(pl.List(dtype.inner)).list.eval(as_text(pl.element(), dtype.inner)).list.join(" ")
+    return values.struct.json_encode() if dtype == pl.Struct else values.cast(pl.String)
+
+
+def spell(values: pl.Series, mark: str, guarded: bool = False) -> pl.Series:
+    """The shortest text that reads back exactly. A guard digit keeps 1,125 from looking like thousands."""
+    text = values.cast(pl.String).str.strip_suffix(".0")
+    if guarded or mark == ",":
+        text = text.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
+    return text if mark == "." else text.str.replace(".", mark, literal=True)
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.replace("\u200b", "").strip()).casefold()
+
+
+def distinct(header: Sequence[str]) -> list[str]:
+    names: dict[str, None] = {}
+    for position, name in enumerate(header, 1):
+        name = name.strip()
+        while name in names or not name:
+            name = f"{name} (column {position})".strip()
+        names[name] = None
+    return list(names)
+
+
+def header_score(cells: Sequence[str], expected: Expected) -> tuple[int, int]:
+    """Among a file's first rows, the header is the first with the best score. Those above it are titles."""
+    names = {cell.strip() for cell in cells} - {""}
+    return sum(map(expected, names)), min(len(names), 2)
+
+
+def listing(names: Sequence[object], most: int = 20) -> str:
+    shown = ", ".join(str(name)[:40] for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).partition("\n")[0][:200] or type(error).__name__

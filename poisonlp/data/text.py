@@ -1,0 +1,58 @@
+"""A text file as UTF-8 bytes, which polars can scan, and the way back to its own encoding."""
+
+import codecs
+import mmap
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from poisonlp.errors import InputError
+
+_BLOCK = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Text:
+    """source: the file itself if it is UTF-8, so that a large one is never held in memory."""
+
+    source: Path | bytes
+    encoding: str = "utf_8"
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        if _is_utf8(path):
+            return cls(path.resolve())
+        from charset_normalizer import from_bytes
+
+        text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        if text is None or "\0" in str(text):
+            raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
+        return cls(str(text).encode(), text.encoding)
+
+    @contextmanager
+    def view(self) -> Iterator[bytes | mmap.mmap]:
+        if isinstance(self.source, bytes):
+            yield self.source
+            return
+        with self.source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield data
+
+    def save(self, pieces: Iterable[bytes | memoryview], path: Path) -> None:
+        """Write UTF-8 pieces, each of whole characters, in the file's own encoding."""
+        if self.encoding != "utf_8":
+            pieces = codecs.iterencode((str(piece, "utf-8") for piece in pieces), self.encoding)
+        with path.open("wb") as file:
+            file.writelines(pieces)
+
+
+def _is_utf8(path: Path) -> bool:
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    with path.open("rb") as file:
+        try:
+            return not any(
+                "\0" in decoder.decode(block) for block in iter(lambda: file.read(_BLOCK), b"")
+            ) and (not decoder.decode(b"", final=True))
+        except UnicodeDecodeError:
+            return False

@@ -1,0 +1,157 @@
+"""Cells as labels, numbers and flags. Nothing is inferred: each column is read as what its role says."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from poisonlp.arrays import Ints
+from poisonlp.data.table import ROW, Table
+
+BLANK = -1
+JOINER = "|"
+_FLAGS = dict.fromkeys(("", "false", "f", "no", "n", "0", "0.0"), 0) | dict.fromkeys(
+    ("true", "t", "yes", "y", "1", "1.0"), 1
+)
+_NUMERIC = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+def key(table: Table, columns: Sequence[str]) -> pl.Expr:
+    """One label from one column or several. It is blank if any part is."""
+    if len(columns) == 1:
+        return table.text(columns[0])
+    parts = (
+        table.text(column).str.strip_chars().replace("", None).str.replace_all(r"[|\\]", r"\$0")
+        for column in columns
+    )
+    return pl.concat_str(parts, separator=JOINER)
+
+
+def in_order(labels: Sequence[str]) -> list[str]:
+    """Sorted, and by value if all are numbers."""
+    ordered = sorted(labels)
+    return sorted(ordered, key=float) if all(map(_NUMERIC.fullmatch, ordered)) else ordered
+
+
+class Vocabulary:
+    """Gives each distinct text a code, in the order met, across batches. Code 0 is a missing value."""
+
+    def __init__(self) -> None:
+        self._categories = pl.Categories.random()
+        # polars forgets the categories once no series uses them.
+        self._anchor = pl.Series(dtype=pl.Categorical(self._categories))
+
+    def code(self, text: pl.Expr) -> pl.Expr:
+        return (text.cast(self._anchor.dtype).to_physical() + 1).fill_null(0)
+
+    def texts(self) -> list[str]:
+        """By code, without the spaces around them."""
+        return ["", *self._categories.to_series().str.strip_chars().fill_null("")]
+
+    def __len__(self) -> int:
+        return self._categories.to_series().str.strip_chars().replace("", None).drop_nulls().n_unique()
+
+    def positions(self, labels: Sequence[str]) -> Ints:
+        """By code, the text's position among `labels`, or BLANK."""
+        position = {label: index for index, label in enumerate(labels)}
+        return np.array([position.get(text, BLANK) for text in self.texts()], np.int32)
+
+    def flags(self) -> Ints:
+        """By code, 1 for true, 0 for false or blank, and BLANK for anything else."""
+        return np.array([_FLAGS.get(text.lower(), BLANK) for text in self.texts()], np.int8)
+
+
+def _grouped(group: str, mark: str) -> str:
+    return rf"^[+-]?[1-9]\d{{0,2}}([{group}]\d{{3}})+([{mark}]\d*)?$"
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Reads some columns of a table as floats. Whatever is not a number becomes null."""
+
+    table: Table
+    columns: Sequence[str]
+    decimal: str | None = None
+
+    def __call__(self, values: pl.Series) -> pl.Series:
+        if values.dtype.is_numeric() or values.dtype == pl.Boolean:
+            return values.cast(pl.Float64)
+        values = values.cast(pl.String)
+        if not (self.decimal or self.table.points_may_group) or self.mark == ".":
+            plain = values.cast(pl.Float64, strict=False)
+            if plain.null_count() == values.null_count():
+                return plain
+        text, group = _tidy(pl.first()), "," if self.mark == "." else "."
+        ungrouped = text.str.replace_all(group, "", literal=True)
+        text = pl.when(text.str.contains(_grouped(group, self.mark))).then(ungrouped).otherwise(text)
+        text = text.str.replace(group, "?", literal=True).str.replace(self.mark, ".", literal=True)
+        return values.to_frame().select(text.cast(pl.Float64, strict=False)).to_series()
+
+    @property
+    def mark_in_use(self) -> str:
+        """The decimal mark to write, without a search of a file that read cleanly."""
+        return self.mark if self.table.points_may_group or "mark" in vars(self) else self.decimal or "."
+
+    @cached_property
+    def mark(self) -> str:
+        """The decimal mark, which some value must prove if any could be read both ways."""
+        if self.decimal:
+            return self.decimal
+        columns = [column for column in self.columns if self.table.schema.get(column) == pl.String]
+        found = self._search(columns)
+        if "," in found and "." in found:
+            (row, column), (other_row, other) = found[","], found["."]
+            raise self.table.fault(
+                row,
+                column,
+                f"with a decimal comma, but row {self.table.row_number(other_row)} has "
+                f"{self.table.cell(other_row, other)!r}; use one decimal mark, or name it with --decimal",
+            )
+        if found.keys() == {"?"}:
+            cause = (
+                "which could be a decimal or thousands; name the decimal mark with --decimal . or --decimal ,"
+            )
+            raise self.table.fault(*found["?"], cause)
+        if not found and self.table.points_may_group:
+            # Whole rewards leave it open, so new ones follow the other columns.
+            others = (self.table.text(name).str.contains(r"^-?\d+,\d+$").any() for name in self.table.schema)
+            return "," if any(self.table.collect(self.table.frame.head(1000).select(others)).row(0)) else "."
+        return "," if "," in found else "."
+
+    def _search(self, columns: Sequence[str]) -> dict[str, tuple[int, str]]:
+        """The first row and column that prove a point, prove a comma, and could be either ("?")."""
+        found: dict[str, tuple[int, str]] = {}
+        either = r"^[+-]?[1-9]\d{0,2}" + ("[.,]" if self.table.points_may_group else ",") + r"\d{3}$"
+        text = _tidy(pl.last())
+        kind = pl.when(text.str.contains(either)).then(pl.lit("?"))
+        for mark, group in (".,", ",."):
+            proof = rf"^[+-]?\d*[{mark}]\d+([eE][+-]?\d+)?$|^[+-]?[1-9]\d{{0,2}}"
+            proof += rf"(([{group}]\d{{3}}){{2,}}|([{group}]\d{{3}})+[{mark}]\d+)$"
+            kind = kind.when(text.str.contains(proof)).then(pl.lit(mark))
+        for batch in self.table.batches(columns) if columns else ():
+            for column in columns:
+                kinds = pl.DataFrame([batch[ROW], batch[column]]).lazy().select(ROW, kind=kind).drop_nulls()
+                for name, row in kinds.group_by("kind").min().collect().iter_rows():
+                    found.setdefault(name, (row, column))
+        return found
+
+
+def _tidy(text: pl.Expr) -> pl.Expr:
+    """Without padding, a typographic minus, or the spaces and apostrophes that group digits."""
+    text = text.str.strip_chars().str.replace("−", "-", literal=True)
+    grouped = text.str.contains(_grouped(r"\s'’", ".,"))
+    return pl.when(grouped).then(text.str.replace_all(r"[\s'’]", "")).otherwise(text)
+
+
+def whole_numbers(values: pl.Series) -> pl.Series:
+    """Int64, and null where a value is not a whole number."""
+    if not values.dtype.is_float():
+        values = values if values.dtype.is_integer() else values.cast(pl.String)
+        if not (plain := values.cast(pl.Int64, strict=False)).has_nulls():
+            return plain
+    text = values.cast(pl.String).str.strip_chars()
+    # Three zeros after a mark could be a thousand.
+    return text.str.replace(r"[.,](0{1,2}|0{4,})$", "").cast(pl.Int64, strict=False)

@@ -1,0 +1,182 @@
+"""A log that has been read: its plays, the model that they give, and the way back to the user's table."""
+
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from poisonlp.arrays import Bools
+from poisonlp.data.filters import conditions
+from poisonlp.data.formats import is_path, open_table
+from poisonlp.data.layout import Layout, Reading, split
+from poisonlp.data.nfg import Payoffs
+from poisonlp.data.plays import Linker
+from poisonlp.data.rows import Coder, Names
+from poisonlp.data.spool import Spool
+from poisonlp.data.table import Table, listing
+from poisonlp.data.values import Numbers
+from poisonlp.errors import InputError
+from poisonlp.files import PathLike
+from poisonlp.logs import writeback
+from poisonlp.logs.lookup import Lookup, read_payoffs
+from poisonlp.logs.modelling import Modelling, build_model
+from poisonlp.logs.options import make
+from poisonlp.logs.suspects import require_fit, suspects
+from poisonlp.markov.model import Labels, Model
+
+if TYPE_CHECKING:
+    from poisonlp.markov.result import Result
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """Made by `read_log`.
+
+    parts: the plays, in groups of whole episodes. numbers: reads the reward columns, and names them.
+    stamps: each file that was read, with its size and time. native: the caller's dataframe, if any.
+    notes: choices made in reading. warnings: what looks like a mistake in the data.
+    """
+
+    table: Table
+    layout: Layout
+    reading: Reading
+    names: Names
+    parts: Spool
+    numbers: Numbers
+    plays: int
+    steps: int
+    stamps: dict[Path, tuple[int, int]]
+    native: Any
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        sizes = "×".join(str(len(actions)) for actions in self.names.actions)
+        return (
+            f"Log({self.table.name!r}, plays={self.plays}, steps={self.steps}, "
+            f"states={self.names.visited}, actions={sizes})"
+        )
+
+    @property
+    def inputs(self) -> tuple[Path, ...]:
+        return tuple(self.stamps)
+
+    @property
+    def streamed(self) -> bool:
+        return self.parts.on_disk
+
+    @property
+    def exact(self) -> bool:
+        """Whether this is a payoff table rather than a sample."""
+        return isinstance(self.table, Payoffs)
+
+    @property
+    def locked_rows(self) -> Bools | None:
+        """What the `lock_rows` columns mark, aligned with the model's samples."""
+        return np.concatenate([plays.locked for plays in self.parts]) if self.layout.lock_rows else None
+
+    def model(self, **options: Any) -> Model:
+        """The model that a learner would fit. The keywords are the fields of `Modelling`."""
+        return build_model(self, make(Modelling, options))
+
+    def lookup(self, table: Any, labels: Labels, stepped: bool) -> Lookup:
+        """Open a side table. Its file becomes one that `write` will not overwrite."""
+        lookup = Lookup(table, self.layout, labels, stepped)
+        self.stamps.update(writeback.stamps(table))
+        return lookup
+
+    def check_output(self, out: PathLike) -> None:
+        """Refuse now what `write` would refuse, so that no solve is wasted."""
+        writeback.check_destination(self, Path(out))
+
+    def write(self, result: "Result", out: PathLike) -> writeback.Written:
+        """Write the poisoned log atomically, verified as written. The format follows the suffix of `out`."""
+        return writeback.write(self, result, Path(out))
+
+    def poisoned(self, result: "Result") -> Any:
+        """The poisoned table: a dataframe of the caller's own kind, or of polars for a file."""
+        return writeback.poisoned_frame(self, result)
+
+
+def read_log(source: Any, *, zero_sum: bool = False, **options: Any) -> Log:
+    """Read a file or any dataframe. The keywords are the fields of `Reading`.
+
+    With `zero_sum`, a lone reward column is the first of two players'.
+    """
+    reading = make(Reading, options)
+    table = open_table(source, reading.expects, reading.sheet)
+    stamps = writeback.stamps(source, reading.payoffs)
+    layout = Layout.resolve(table, reading, paid=reading.payoffs is None, zero_sum=zero_sum)
+    coder = Coder(table, layout, reading, lambda shape: require_fit(table, layout, shape))
+    rows, coding = coder.run()
+    linker, parts = Linker(coding), Spool(rows.on_disk)
+    size = steps = 0
+    for part in rows.numbers():
+        if len(plays := linker(rows.pop(part))):
+            parts.append(part, plays)
+            size, steps = size + len(plays), max(steps, int(plays.steps.max()) + 1)
+    if not size:
+        raise InputError(f"{table.name}: every play has a skipped action")
+    log = Log(
+        table,
+        layout,
+        reading,
+        coding.names,
+        parts,
+        coder.numbers,
+        size,
+        steps,
+        stamps,
+        None if is_path(source) or isinstance(source, Table) else source,
+        _notes(reading, linker),
+        (),
+    )
+    if reading.payoffs is not None:
+        log = _pay(log, zero_sum)
+    log = replace(log, warnings=suspects(log, linker.conflicts))
+    for warning in log.warnings:
+        logging.getLogger("poisonlp").info("%s", warning)
+    return log
+
+
+def _notes(reading: Reading, linker: Linker) -> tuple[str, ...]:
+    skipped = listing([label for label in split(reading.skip_actions) if label] + ["blank"])
+    choices = (
+        (reading.where, f"only rows with {' and '.join(conditions(reading.where))} are read"),
+        (linker.skipped, f"{linker.skipped:,} plays with a skipped action ({skipped}) count for nothing"),
+        (reading.pool, "steps are pooled: every play is a one-shot game"),
+        (reading.state_from, "the state is the previous joint action, and 'start' at first"),
+        (reading.payoffs is not None, "rewards are looked up in a payoff table"),
+    )
+    return tuple(note for chosen, note in choices if chosen)
+
+
+def _pay(log: Log, zero_sum: bool) -> Log:
+    """Give each play the rewards of its cell in the payoff table."""
+    names, table, reading = log.names, log.table, log.reading
+    steps = tuple(range(names.first_step, names.first_step + log.steps))
+    labels = Labels(steps, names.states, names.players, names.actions)
+    lookup = log.lookup(reading.payoffs, labels, bool(log.layout.step) and not reading.pool)
+    require_fit(table, log.layout, (log.steps if 0 in lookup.axes else 1, *labels.shape[1:]))
+    payoffs = read_payoffs(lookup, split(reading.rewards), zero_sum and not log.layout.player)
+    columns = split(reading.rewards) or [f"reward_{player}" for player in names.players][: payoffs.shape[-1]]
+    if log.layout.player:
+        columns = columns if len(columns) == 1 else ["reward"]
+    elif len(columns) != payoffs.shape[-1]:
+        raise InputError(f"{table.name}: --rewards must name {payoffs.shape[-1]} columns to add")
+    for column in filter(table.find, columns):
+        raise InputError(f"{table.name}: it has a column {column} already; drop --payoffs to use its rewards")
+    payoffs = payoffs.reshape(*payoffs.shape[:2], names.joint_actions, -1)
+    parts = Spool(log.streamed)
+    for number, plays in enumerate(log.parts):
+        rewards = payoffs[plays.steps % len(payoffs), plays.states % payoffs.shape[1], plays.joint]
+        for play in np.flatnonzero(np.isnan(rewards[:, 0]))[:1]:
+            actions = np.unravel_index(plays.joint[play], labels.shape[2:])
+            played = ",".join(names[action] for names, action in zip(labels.actions, actions, strict=True))
+            raise InputError(
+                f"{table.place(plays.rows[play, 0])}: {lookup.table.name} has no payoffs for this play of {played}"
+            )
+        parts.append(number, replace(plays, rewards=np.asfortranarray(rewards)))
+    return replace(log, parts=parts, numbers=Numbers(table, columns, reading.decimal))
