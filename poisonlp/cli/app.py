@@ -5,6 +5,7 @@ import sys
 
 import typer
 
+from poisonlp.cli import game
 from poisonlp.cli.output import Exit, note
 from poisonlp.errors import InputError
 
@@ -14,6 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.add_typer(game.app, name="game")
 
 
 class _Notes(logging.Handler):

@@ -1,0 +1,115 @@
+"""The options that the `game` commands share, and their text as the library's values."""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from poisonlp.cli.output import note
+from poisonlp.errors import InputError
+
+if TYPE_CHECKING:
+    from poisonlp.continuous import Game
+
+GameFile = Annotated[Path, typer.Argument(metavar="GAME.toml", help="The game.", show_default=False)]
+Shift = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="1=-10,8=2", help="Each victim's shift, agents from 1. A vector action takes 1=0.5:-2."
+    ),
+]
+Victims = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="1,8", help="The agents that may be shifted, from 1; 2-5 is a range.", show_default="all"
+    ),
+]
+Budget = Annotated[float | None, typer.Option(metavar="R", help="The largest norm of the shift.")]
+Norm = Annotated[str, typer.Option(metavar="1|2|inf", help="The norm of the shift.")]
+WelfareName = Annotated[
+    str,
+    typer.Option(
+        metavar="profit|surplus|agent:K|FILE.toml",
+        help="Total utility, that plus consumers' surplus, one agent's utility, or your own terms.",
+    ),
+]
+Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a .png, .svg or .pdf file.")]
+
+
+def numbers(option: str, text: str | None, separator: str = ",") -> Any:
+    """A list, or one number that stands for every coordinate."""
+    if text is None:
+        return None
+    try:
+        values = [float(part) for part in text.split(separator)]
+    except ValueError as error:
+        raise InputError(f"{option}: {text!r} is not a list of numbers such as 1.5{separator}-2") from error
+    return values[0] if len(values) == 1 else values
+
+
+def agents(game: "Game", option: str, text: str) -> range:
+    """One agent's number, a range of them, `all`, or the name of a network's node."""
+    text = text.strip()
+    if span := re.fullmatch(r"([0-9]{1,12})(?:-([0-9]{1,12}))?", text):
+        first, last = int(span[1]), int(span[2] or span[1])
+        if 1 <= first <= last <= game.players:
+            if game.names and game.names[first - 1] != span[1] and span[1] in game.names:
+                note(
+                    f"note: {option}: agent {first} is the node named {game.names[first - 1]}; "
+                    f"for the node named {first}, write node:{first}"
+                )
+            return range(first - 1, last)
+    elif game.names and (name := text.removeprefix("node:")) in game.names:
+        return range(at := game.names.index(name), at + 1)
+    elif text == "all":
+        return range(game.players)
+    by_name = ", or named as in node:NAME" if game.names else ""
+    raise InputError(
+        f"{option}: there is no agent {text!r}; agents are numbered from 1 to {game.players}{by_name}"
+    )
+
+
+def victim_list(game: "Game", texts: list[str] | None) -> list[int] | None:
+    if not texts:
+        return None
+    return [player for part in ",".join(texts).split(",") for player in agents(game, "--victims", part)]
+
+
+def shift_vector(game: "Game", texts: list[str] | None) -> Any:
+    import numpy as np
+
+    shift, seen = np.zeros(game.size), set()
+    for part in ",".join(texts).split(",") if texts else ():
+        who, equals, amount = part.rpartition("=")
+        if not equals:
+            raise InputError(f"--shift: {part!r} is not AGENT=AMOUNT, as in --shift 1=-10,8=2")
+        values = numbers("--shift", amount, ":")
+        for player in agents(game, "--shift", who):
+            block = shift[game.block(player)]
+            if player in seen:
+                raise InputError(f"--shift: agent {player + 1} is given twice")
+            if np.size(values) != len(block):
+                form = ":".join("X" * len(block))
+                raise InputError(
+                    f"--shift: agent {player + 1} needs one number per coordinate: {player + 1}={form}"
+                )
+            block[:] = values
+            seen.add(player)
+    return shift
+
+
+def welfare_function(game: "Game", text: str) -> tuple[Any, tuple[Path, ...]]:
+    """The library's form of --welfare, and every file read so far."""
+    from poisonlp import continuous
+
+    if text in ("profit", "surplus"):
+        return text, game.sources
+    if (
+        text.startswith("agent:")
+        and len(chosen := agents(game, "--welfare", text.removeprefix("agent:"))) == 1
+    ):
+        return continuous.AgentUtility(chosen[0]), game.sources
+    if text.lower().endswith(".toml"):
+        return continuous.read_welfare(text), (*game.sources, Path(text))
+    raise InputError(f"--welfare must be profit, surplus, agent:K or a .toml file, not {text!r}")

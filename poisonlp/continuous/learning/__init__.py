@@ -1,0 +1,1 @@
+"""Bandit learners under attack."""

@@ -1,0 +1,55 @@
+"""The loop, compiled. The built-in parts are named tuples, and this teaches Numba to call their methods."""
+
+import inspect
+import zlib
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+from numba import types
+from numba.extending import overload_method, register_jitable
+
+from poisonlp.continuous import payoffs
+from poisonlp.continuous.learning import adversaries, learners, loop
+from poisonlp.jit import kernel
+
+_MODULES = (payoffs, learners, adversaries, loop)
+_PARTS = [part for module in _MODULES for part in vars(module).values() if hasattr(part, "_fields")]
+# Nothing in a round allocates, and counting references to its arrays would cost more than the arithmetic.
+_OPTIONS: dict[str, Any] = {
+    "strict": False,
+    "jit_options": {
+        "_nrt": False,
+        "forceinline": True,
+        "error_model": "numpy",
+        "fastmath": {"contract", "reassoc", "nsz"},
+    },
+}
+
+
+def _register(name: str, example: Callable[..., Any]) -> None:
+    @overload_method(types.BaseNamedTuple, name, **_OPTIONS)
+    @wraps(example)  # Numba reads the signature, which all methods of one name share
+    def method(part: Any, *arguments: Any) -> Any:
+        return getattr(part.instance_class, name, None) if part.instance_class in _PARTS else None
+
+
+_METHODS = {name: item for part in _PARTS for name, item in vars(part).items() if inspect.isfunction(item)}
+for _name, _method in _METHODS.items():
+    if not _name.startswith("_"):
+        _register(_name, _method)
+register_jitable(**_OPTIONS["jit_options"])(loop.play_rounds)
+
+
+def _build(stamp: int) -> Callable[..., float]:
+    # Numba's disk cache watches only this file and a closure's values, so the stamp covers the other sources.
+    def play_rounds(
+        a: Any, b: Any, c: Any, state: Any, first: int, z: Any, noise: Any, spent: float
+    ) -> float:
+        return loop.play_rounds(a, b, c, state, first + 0 * stamp, z, noise, spent)
+
+    return kernel(play_rounds)
+
+
+play_rounds = _build(zlib.crc32(b"".join(Path(inspect.getfile(module)).read_bytes() for module in _MODULES)))

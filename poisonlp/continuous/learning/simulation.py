@@ -1,0 +1,196 @@
+"""Simulate bandit learners under attack."""
+
+import logging
+import math
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from poisonlp.arrays import Floats
+from poisonlp.continuous.checks import number, whole
+from poisonlp.continuous.equilibria import equilibrium, strict_equilibrium
+from poisonlp.continuous.game import Game
+from poisonlp.continuous.learning import learners, theory
+from poisonlp.continuous.learning.adversaries import AdversaryFunction, FunctionAdversary, ShiftingAdversary
+from poisonlp.continuous.learning.results import SERIES, Simulation, Theory
+from poisonlp.continuous.learning.runs import Runs
+from poisonlp.continuous.objectives import Welfare, objective_for
+from poisonlp.continuous.payoffs import PythonPayoffs, corruption, payoffs_of, susa
+from poisonlp.errors import InputError, require_choice
+
+ADVERSARIES = ("none", "susa", "limited", "phased")
+MOST_ROUNDS = 10**11
+MOST_SEEDS = 10_000
+MOST_STORED = 10**8  # seeds × coordinates
+RECORDS_PER_DECADE = 12
+
+
+def simulate(
+    game: Game,
+    *,
+    learner: str | learners.Learner = "md-scb",
+    rounds: int = 1_000_000,
+    seeds: int = 8,
+    phi: float | None = None,
+    shift: ArrayLike | None = None,
+    adversary: str | AdversaryFunction | None = None,
+    rho: float | None = None,
+    allowance: float | None = None,
+    gamma: float | None = None,
+    offset: str = "corrected",
+    noise: float = 0.0,
+    step_scale: float = 1.0,
+    raw_utilities: bool = False,
+    welfare: Welfare = "profit",
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Simulation:
+    """Run `seeds` independent runs of a learner that sees only its own, perhaps corrupted, utility.
+
+    With a `shift` the adversary is SUSA. `rho` limits its total to allowance·t^rho; `gamma` makes it stop
+    early, as in Corollary 3. `noise` is the standard deviation of Gaussian noise on every observation.
+    The built-in learners subtract a constant from each utility, unless `raw_utilities` is set.
+    `learner` may be any object with `play` and `update`, and `adversary` any `f(t, played, spent)`.
+    """
+    rounds, seeds = whole("rounds", rounds, 1, MOST_ROUNDS), whole("seeds", seeds, 1, MOST_SEEDS)
+    whole("seeds × coordinates", seeds * game.size, 1, MOST_STORED)
+    seed, jobs = whole("seed", seed, 0, 2**63), None if jobs is None else whole("jobs", jobs, 1, 1024)
+    noise, step_scale = number("noise", noise, 0), number("step_scale", step_scale, 0, 1e12, above=True)
+    if not np.isfinite(game.upper - game.lower).all():
+        raise InputError(
+            "bounds: learners explore a box, so every action needs a finite lower and upper bound"
+        )
+    delta = game.checked_shift(shift)
+    kind = _kind(adversary, delta, rho, allowance, gamma)
+    measure = objective_for(game, welfare) if game.has_utilities or welfare != "profit" else None
+    clean = strict_equilibrium(game).x
+    corrupted = equilibrium(game, delta).actions if delta.any() else clean
+
+    agent: learners.Learner
+    if isinstance(learner, str):
+        phi, scales = theory.checked_phi(learner, phi), learners.scales_of(game, clean, noise, raw_utilities)
+        agent = (learners.md_scb if learner == "md-scb" else learners.mamd)(game, scales, phi, step_scale)
+        name, baseline, alpha = learner, scales.baseline, theory.clean_rate(learner, phi)
+    elif not all(callable(getattr(learner, method, None)) for method in ("play", "update")):
+        raise InputError("learner must be md-scb, mamd, or an object with the methods play and update")
+    elif phi is not None or step_scale != 1 or kind == "phased":
+        raise InputError("phi, step_scale and gamma need the rate of a built-in learner")
+    else:
+        agent, name, baseline, alpha = learner, "custom", np.zeros(game.players), math.nan
+
+    stop = 0 if kind == "none" else rounds
+    if gamma is not None:
+        stop = math.ceil(rounds ** (1 - 2 * alpha * (1 - gamma)) - 1e-6)
+    if rho is not None and allowance is None:
+        allowance = float(np.abs(corruption(game, _probe(game, clean), delta, offset=offset)).sum())
+    attack = susa(game, delta, offset)
+    limit = math.inf if allowance is None else float(allowance)
+    shifting = ShiftingAdversary(attack, stop, limit, float(rho or 0), np.zeros(len(attack.victims)))
+
+    def record(x: Floats, played: Floats, spent: float) -> list[float]:
+        gaps = [point - goal for point in (played, x) for goal in (clean, corrupted)]
+        return [
+            *(math.sqrt(gap @ gap) for gap in gaps),
+            spent,
+            measure.value(played) if measure else math.nan,
+        ]
+
+    payoffs = payoffs_of(game)
+    steps = np.arange(math.ceil(RECORDS_PER_DECADE * math.log10(rounds)))
+    recorded = np.unique([*np.minimum(np.round(10 ** (steps / RECORDS_PER_DECADE)), rounds), rounds]).astype(
+        np.int64
+    )
+    parts = payoffs, agent, FunctionAdversary(adversary) if callable(adversary) else shifting
+    built_in = name != "custom" and kind != "custom" and not isinstance(payoffs, PythonPayoffs)
+    outcomes = Runs(game, parts, baseline, noise, recorded, record).run(seed, seeds, built_in, jobs, progress)
+    records, finals = (np.array(part) for part in zip(*outcomes, strict=True))
+
+    expected = _theory(name, kind, phi, alpha, rho, gamma, offset)
+    nearer = np.linalg.norm(finals.mean(axis=0) - corrupted) < np.linalg.norm(finals.mean(axis=0) - clean)
+    result = Simulation(
+        learner=name,
+        adversary=kind,
+        phi=phi,
+        rounds=recorded,
+        series=dict(zip(SERIES, np.moveaxis(records, 2, 0), strict=True)),
+        final_iterates=finals,
+        equilibrium=clean,
+        corrupted_equilibrium=corrupted,
+        predicted="corrupted" if kind == "susa" or (nearer and expected.error_exponent is None) else "clean",
+        tolerance=_tolerance(game, clean, corrupted),
+        attack_rounds=stop,
+        theory=expected,
+    )
+    if not result.converged:
+        logging.getLogger("poisonlp").info(
+            f"the learners have not converged: they end {result.distance:.3g} from the {result.predicted} "
+            f"equilibrium, where {result.tolerance:.3g} counts as settled. Try more rounds, or tighter bounds"
+        )
+    return result
+
+
+def _kind(
+    adversary: object, shift: Floats, rho: float | None, allowance: float | None, gamma: float | None
+) -> str:
+    """The adversary that the options describe. One that is named must agree with them."""
+    if rho is not None and gamma is not None:
+        raise InputError("give rho for a limited budget or gamma for the phased attack, not both")
+    if allowance is not None and rho is None:
+        raise InputError("allowance is the constant in allowance·t^rho, so it needs rho")
+    for name, value, high in (("rho", rho, 1), ("gamma", gamma, 1), ("allowance", allowance, math.inf)):
+        if value is not None:
+            number(name, value, 0, high)
+            if callable(adversary) or not shift.any():
+                raise InputError(f"{name} restrains SUSA, so it needs a shift and no adversary of your own")
+    if callable(adversary):
+        return "custom"
+    implied = (
+        "limited" if rho is not None else "phased" if gamma is not None else "susa" if shift.any() else "none"
+    )
+    if adversary is not None and adversary != implied:
+        require_choice("adversary", adversary, ADVERSARIES)
+        needs = {
+            "none": "no shift",
+            "susa": "a shift alone",
+            "limited": "a shift and rho",
+            "phased": "a shift and gamma",
+        }
+        raise InputError(f"the adversary {adversary} takes {needs[str(adversary)]}")
+    return implied
+
+
+def _probe(game: Game, clean: Floats) -> Floats:
+    """A point near the clean equilibrium where the attack has a cost, even if that one does not move."""
+    return clean + 0.01 * (game.centre - clean)
+
+
+def _tolerance(game: Game, clean: Floats, corrupted: Floats) -> float:
+    """A quarter of the equilibrium's move; without one, a tenth of its room in the box."""
+    diagonal = float(np.linalg.norm(game.upper - game.lower))
+    if (moved := float(np.linalg.norm(corrupted - clean))) > 1e-9 * diagonal:
+        return moved / 4
+    return (
+        max(float(np.linalg.norm(np.minimum(clean - game.lower, game.upper - clean))), 0.05 * diagonal) / 10
+    )
+
+
+def _theory(
+    learner: str,
+    kind: str,
+    phi: float | None,
+    alpha: float,
+    rho: float | None,
+    gamma: float | None,
+    offset: str,
+) -> Theory:
+    if phi is None or kind == "custom":
+        return Theory()
+    if kind == "none":
+        return Theory(-2 * alpha)
+    if rho is not None:
+        return Theory(theory.attacked_error_exponent(learner, phi, rho), rho, rho)
+    span = 1.0 if gamma is None else 1 - 2 * alpha * (1 - gamma)
+    budget = span * (1 - alpha) if offset == "corrected" else None
+    return Theory(-2 * alpha if gamma is None else None, budget, span * (1 - 2 * alpha / 3))

@@ -1,0 +1,285 @@
+"""Square matrices that keep their structure, so that a large game never needs a dense n×n array."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.errors import InputError
+
+DENSE_SIZE = 400  # up to here, dense factorisations beat iterating
+FLAT = 1e-10  # an eigenvalue this small, beside a unit diagonal, counts as zero
+
+
+def by_row(values: Floats, like: Floats) -> Floats:
+    """Shape one value per row to multiply a vector or a matrix."""
+    return values if like.ndim == 1 else values[:, None]
+
+
+class Matrix(ABC):
+    @property
+    @abstractmethod
+    def diagonal(self) -> Floats: ...
+
+    @property
+    @abstractmethod
+    def T(self) -> "Matrix": ...
+
+    @abstractmethod
+    def __matmul__(self, x: Floats) -> Floats: ...
+
+    @abstractmethod
+    def toarray(self) -> Floats: ...
+
+    @abstractmethod
+    def scaled(self, rows: Floats, columns: Floats) -> "Matrix": ...
+
+    @abstractmethod
+    def plus_diagonal(self, extra: Floats) -> "Matrix": ...
+
+    @abstractmethod
+    def principal(self, keep: Bools) -> "Matrix": ...
+
+    @abstractmethod
+    def solve(self, rhs: Floats) -> Floats:
+        """Raises LinAlgError, or returns values that are not finite, if the matrix is singular."""
+
+    @property
+    def entries(self) -> Any:
+        """A NumPy or SciPy matrix."""
+        return self.toarray()
+
+    @property
+    def size(self) -> int:
+        return len(self.diagonal)
+
+    @cached_property
+    def row_scale(self) -> Floats:
+        """A positive number per row that turns a gradient into a distance."""
+        size = np.abs(self.diagonal)
+        if size.all():
+            return size
+        return np.where(size > 0, size, np.abs(self @ np.cos(np.arange(self.size))).max() or 1.0)
+
+    def solve_on(self, free: Bools, rhs: Floats) -> Floats:
+        """Solve on the free rows and columns, and leave zeros elsewhere."""
+        if free.all():
+            return self.solve(rhs)
+        solution = np.zeros_like(rhs)
+        if free.any():
+            solution[free] = self.principal(free).solve(rhs[free])
+        return solution
+
+    def own_blocks(self, owner: Ints) -> "Matrix":
+        """The entries whose row and column belong to the same player."""
+        if owner[-1] == self.size - 1:
+            return RankOne(self.diagonal, np.zeros(self.size), np.zeros(self.size))
+        return self._masked(owner)
+
+    def _masked(self, owner: Ints) -> "Matrix":
+        return Dense(self.toarray() * (owner[:, None] == owner))
+
+    def balanced(self) -> "Matrix":
+        """The congruent matrix with a unit diagonal, whose eigenvalues do not depend on units."""
+        scale = self.row_scale**-0.5
+        return self.scaled(scale, scale)
+
+    def least_eigenvalue(self) -> float:
+        """Of the symmetric part."""
+        entries = self.toarray()
+        return float(np.linalg.eigvalsh(entries + entries.T)[0] / 2)
+
+    def definiteness(self) -> int:
+        """1 if the symmetric part is positive definite, 0 if only semidefinite, else -1."""
+        least = self.balanced().least_eigenvalue()
+        return int(least > FLAT) - int(least < -FLAT)
+
+    def norm(self) -> float:
+        """The spectral norm; to about four digits above DENSE_SIZE."""
+        if self.size <= DENSE_SIZE:
+            return float(np.linalg.norm(self.toarray(), 2))
+        unit, transpose = self.row_scale.max(), self.T
+        return float(unit * _top_eigenvalue(lambda x: transpose @ (self @ x / unit) / unit, self.size) ** 0.5)
+
+
+@dataclass(frozen=True, eq=False)
+class RankOne(Matrix):
+    """diag(base) + outer(column, row): players who meet only through a total."""
+
+    base: Floats
+    column: Floats
+    row: Floats
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self.base + self.column * self.row
+
+    @property
+    def T(self) -> Matrix:
+        return RankOne(self.base, self.row, self.column)
+
+    def __matmul__(self, x: Floats) -> Floats:
+        # Pairwise summation keeps a total over millions of players accurate.
+        return by_row(self.base, x) * x + by_row(self.column, x) * (by_row(self.row, x) * x).sum(axis=0)
+
+    def toarray(self) -> Floats:
+        return np.diag(self.base) + np.outer(self.column, self.row)
+
+    def scaled(self, rows: Floats, columns: Floats) -> Matrix:
+        return RankOne(rows * self.base * columns, rows * self.column, self.row * columns)
+
+    def plus_diagonal(self, extra: Floats) -> Matrix:
+        return RankOne(self.base + extra, self.column, self.row)
+
+    def principal(self, keep: Bools) -> Matrix:
+        return RankOne(self.base[keep], self.column[keep], self.row[keep])
+
+    def solve(self, rhs: Floats) -> Floats:
+        plain, spread = rhs / by_row(self.base, rhs), self.column / self.base
+        return plain - by_row(spread, rhs) * (self.row @ plain / (1 + self.row @ spread))
+
+    def least_eigenvalue(self) -> float:
+        """Above DENSE_SIZE, the answer is capped at the least entry of `base`."""
+        if self.size <= DENSE_SIZE:
+            return super().least_eigenvalue()
+        high = float(self.base.min())
+        low = (
+            high - float(np.linalg.norm(self.column) * np.linalg.norm(self.row) - self.column @ self.row) / 2
+        )
+        while high - low > 1e-6 * max(abs(high), abs(low)) and low < (middle := (low + high) / 2) < high:
+            # I + (abᵀ + baᵀ)/2 is definite exactly when 2 + a·b > |a||b|.
+            root = np.sqrt(self.base - middle)
+            a, b = self.column / root, self.row / root
+            low, high = (middle, high) if 2 + a @ b > np.sqrt((a @ a) * (b @ b)) else (low, middle)
+        return float(high)
+
+
+@dataclass(frozen=True, eq=False)
+class _Stored(Matrix):
+    stored: Any
+
+    @property
+    def entries(self) -> Any:
+        return self.stored
+
+    @cached_property
+    def diagonal(self) -> Floats:
+        return self.entries.diagonal()
+
+    @property
+    def T(self) -> Matrix:
+        return type(self)(self.entries.T)
+
+    def __matmul__(self, x: Floats) -> Floats:
+        return self.entries @ x
+
+    def principal(self, keep: Bools) -> Matrix:
+        return type(self)(self.entries[keep][:, keep])
+
+
+class Dense(_Stored):
+    def toarray(self) -> Floats:
+        return self.entries
+
+    def scaled(self, rows: Floats, columns: Floats) -> Matrix:
+        return Dense(rows[:, None] * self.entries * columns)
+
+    def plus_diagonal(self, extra: Floats) -> Matrix:
+        return Dense(self.entries + np.diag(extra))
+
+    def solve(self, rhs: Floats) -> Floats:
+        return np.linalg.solve(self.entries, rhs)
+
+    def definiteness(self) -> int:
+        symmetric = self.entries + self.entries.T
+        symmetric[np.diag_indices(self.size)] -= 2 * FLAT * self.row_scale
+        try:
+            np.linalg.cholesky(symmetric)
+        except np.linalg.LinAlgError:
+            return super().definiteness()
+        return 1
+
+
+class Sparse(_Stored):
+    def toarray(self) -> Floats:
+        return self.entries.toarray()
+
+    def scaled(self, rows: Floats, columns: Floats) -> Matrix:
+        return Sparse(self.entries.multiply(rows[:, None]).multiply(columns).tocsr())
+
+    def plus_diagonal(self, extra: Floats) -> Matrix:
+        from scipy.sparse import diags_array
+
+        return Sparse((self.entries + diags_array(extra)).tocsr())
+
+    def _masked(self, owner: Ints) -> Matrix:
+        blocks = self.entries.tocoo(copy=True)
+        blocks.data *= owner[blocks.row] == owner[blocks.col]
+        blocks.eliminate_zeros()
+        return Sparse(blocks.tocsr())
+
+    def solve(self, rhs: Floats) -> Floats:
+        if self.size <= DENSE_SIZE:
+            return Dense(self.toarray()).solve(rhs)
+        # Factors of a graph with no small cuts are dense, so iterate.
+        balanced, scale = self.balanced(), by_row(self.row_scale**-0.5, rhs)
+        return scale * np.apply_along_axis(_iterate, 0, scale * rhs, balanced)
+
+    def least_eigenvalue(self) -> float:
+        """To about four digits of the matrix's norm above DENSE_SIZE."""
+        if self.size <= DENSE_SIZE:
+            return super().least_eigenvalue()
+        unit = self.row_scale.max()
+        symmetric = (self.entries + self.entries.T).tocsr() / (2 * unit)
+        return float(unit * (2 - _top_eigenvalue(lambda x: 2 * x - symmetric @ x, self.size)))
+
+    def definiteness(self) -> int:
+        reach = abs(self.entries + self.entries.T).sum(axis=1)
+        return 1 if (reach < (4 - FLAT) * self.diagonal).all() else super().definiteness()
+
+
+def _iterate(rhs: Floats, matrix: Matrix) -> Floats:
+    from scipy.sparse.linalg import bicgstab, gcrotmk
+
+    unit = np.abs(rhs).max() or 1.0
+    solution, failed = bicgstab(matrix.entries, rhs / unit, rtol=1e-13, maxiter=2000)
+    if failed or not np.linalg.norm(matrix @ solution - rhs / unit) <= 1e-9 * np.linalg.norm(rhs / unit):
+        # BiCGSTAB is quick but breaks down on strongly asymmetric games.
+        solution, failed = gcrotmk(matrix.entries, rhs / unit, rtol=1e-11, maxiter=300)
+    if failed:
+        raise np.linalg.LinAlgError("the iterative solver did not converge")
+    return unit * solution
+
+
+def _top_eigenvalue(product: Any, size: int) -> float:
+    from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
+
+    operator = LinearOperator((size, size), product, dtype=float)
+    start = 0.5 + np.random.default_rng(0).random(size)
+    try:
+        return float(eigsh(operator, 1, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)[0])
+    except ArpackNoConvergence as error:
+        raise InputError("the game's extreme eigenvalue could not be computed") from error
+
+
+def as_matrix(name: str, values: Any) -> Dense | Sparse:
+    """A private copy of a square NumPy or SciPy matrix."""
+    if hasattr(values, "tocsr"):
+        from scipy.sparse import csr_array
+
+        matrix: Dense | Sparse = Sparse(csr_array(values, dtype=float, copy=True))
+        numbers = matrix.entries.data
+    else:
+        try:
+            matrix = Dense(numbers := np.array(values, dtype=float))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must be a square table of numbers") from error
+    shape = matrix.entries.shape
+    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
+        raise InputError(f"{name} must be a square table of numbers, but its shape is {shape}")
+    if not np.isfinite(numbers).all():
+        raise InputError(f"{name} must hold finite numbers")
+    return matrix

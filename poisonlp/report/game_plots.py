@@ -1,0 +1,67 @@
+"""Plots of welfare programs and of learning runs."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from poisonlp.arrays import Floats, Ints
+from poisonlp.continuous import Simulation, WelfareCurve, WelfareResult
+from poisonlp.report.figures import literal, new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def welfare_figure(curve: WelfareCurve, result: WelfareResult, name: str = "welfare") -> "Figure":
+    figure = new_figure(6, 4)
+    axes, by_shift = figure.subplots(), curve.against == "shift"
+    axes.plot(curve.amounts, curve.welfare, "-" if by_shift else ".-", label="at the corrupted equilibrium")
+    axes.axhline(result.welfare_before, color="grey", linestyle=":", label="without an attack")
+    answer = result.shift.sum() if by_shift else result.shift_norm
+    axes.plot(answer, result.welfare, "o", color="C3", label=f"the answer ({result.status})")
+    axes.set(xlabel="shift δ" if by_shift else "budget ‖δ‖", ylabel=literal(name))
+    axes.legend()
+    return figure
+
+
+def draw_band(axes: Any, rounds: Ints, values: Floats, **style: Any) -> None:
+    """The mean over seeds against log rounds, with the middle two thirds of the seeds shaded."""
+    (line,) = axes.plot(rounds, values.mean(axis=0), **style)
+    low, high = np.quantile(values, [1 / 6, 5 / 6], axis=0)
+    axes.fill_between(rounds, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    axes.set(xscale="log", xlabel="round")
+
+
+def simulation_figure(result: Simulation, welfare: str = "welfare") -> "Figure":
+    attacked = result.budget > 0
+    figure = new_figure(12 if attacked else 8, 3.8)
+    figure.suptitle(
+        f"{result.learner}, adversary: {result.adversary}{'' if result.converged else ' (not converged)'}"
+    )
+    distance, *budget, value = figure.subplots(1, 2 + attacked)
+    for goal, colour in [("clean", "C0"), ("corrupted", "C3")][: 1 + attacked]:
+        for point, line in (("played", ":"), ("iterate", "-")):
+            values = result.series[f"{point}_to_{goal}"]
+            draw_band(
+                distance, result.rounds, values, color=colour, linestyle=line, label=f"{point} to {goal}"
+            )
+    distance.set(
+        yscale="log" if result.series["played_to_clean"].any() else "linear",
+        ylabel="distance to the equilibrium",
+    )
+    distance.legend(fontsize="small")
+    for axes in budget:
+        slope = "" if result.budget_exponent is None else f", slope {result.budget_exponent:.2f}"
+        draw_band(axes, result.rounds, result.series["budget"], color="C3", label=f"spent{slope}")
+        axes.plot(
+            result.rounds,
+            result.rounds * result.budget / result.rounds[-1],
+            ":",
+            color="grey",
+            label="slope 1",
+        )
+        axes.set(yscale="log", ylabel="cumulative corruption")
+        axes.legend(fontsize="small")
+    draw_band(value, result.rounds, result.series["welfare"], color="C2")
+    value.set(ylabel=f"{literal(welfare)} of the played action")
+    return figure

@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from poisonlp import continuous
+from poisonlp.continuous import equilibrium, steer
+from tests.continuous.oracles import ball_points, by_enumeration, load, on_first, random_matrix
+
+
+@pytest.mark.parametrize("name", ["cournot-mixed", "tullock", "five-firms", "two-markets", "two-cliques"])
+def test_steering_recovers_the_shift_behind_a_point(name):
+    game = load(name)
+    shift = -0.1 * (game.owner == 0)
+    result = steer(game, to=equilibrium(game, shift).actions, victims=[0])
+    assert result.status == "optimal"
+    assert_allclose(result.shift, shift, atol=1e-9)
+
+
+def test_a_victim_on_a_bound_gets_the_least_shift():
+    result = steer(load("cournot"), to=[0] + [18] * 9)
+    assert_allclose(result.shift, [9] + [0] * 9, atol=1e-12)
+
+
+def test_a_goal_typed_with_few_digits_is_reached():
+    result = steer(load("cournot"), to=[34.5455] + [14.5455] * 9, victims=[0])
+    assert (result.status, result.shift[0]) == ("optimal", pytest.approx(-10, abs=1e-3))
+
+
+@pytest.mark.parametrize("norm", [1, 2, np.inf])
+def test_a_vector_victim_on_a_bound_gets_the_least_of_its_shifts(norm):
+    matrix, linear, goal = np.array([[2, 1.5], [1.5, 2]]), np.array([1, 4]), np.array([0, 1])
+    result = steer(continuous.quadratic(matrix, linear, (0, 5), sizes=[2]), to=goal, norm=norm)
+    slack = np.linspace(0, 4, 400_001)[:, None] * [1, 0]
+    shifts = np.linalg.solve(matrix, (linear - matrix @ goal + slack).T).T
+    assert result.status == "optimal"
+    assert result.shift_norm == pytest.approx(np.linalg.norm(shifts, norm, axis=1).min(), abs=1e-5)
+    assert_allclose(result.corrupted_equilibrium, goal, atol=1e-9)
+
+
+def test_a_direction_needs_minus_d_inverse_h_v():
+    game, move = load("cournot"), np.linspace(-1, 2, 10)
+    matrix = continuous.hessian(game)
+    result = steer(game, direction=move)
+    assert_allclose(result.shift, -matrix @ move / np.diag(matrix))
+    assert_allclose(result.corrupted_equilibrium - result.equilibrium, move, atol=1e-12)
+
+
+def test_a_direction_with_a_budget_goes_as_far_as_budget_and_box_allow():
+    game, move = load("cournot"), [10] + [-1] * 9
+    assert_allclose(steer(game, direction=move, victims=[0], budget=4).shift, on_first(game, -4))
+    assert steer(game, direction=move, victims=[0], budget=400).corrupted_equilibrium[0] == pytest.approx(50)
+    assert steer(game, direction=on_first(game, 1), victims=[0], budget=4).status == "infeasible"
+
+
+@pytest.mark.parametrize(("matrix", "gain"), [([[1, 1.5], [1.5, 4]], 4.7654), ([[1, 3], [-3, 1]], 0.3162)])
+def test_the_largest_move_follows_the_top_singular_vector(matrix, gain):
+    result = steer(continuous.quadratic(matrix, 0), largest=True, budget=1)
+    assert (result.status, result.moved) == ("optimal", pytest.approx(gain, abs=1e-4))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_nearest_reachable_point_beats_brute_force(seed):
+    random = np.random.default_rng(seed)
+    matrix, linear, goal = random_matrix(random, 4), random.normal(size=4), random.uniform(-1.2, 1.2, 4)
+    budget = [None, 0.7][seed % 2]
+    result = steer(continuous.quadratic(matrix, linear, (-1, 1)), to=goal, victims=[0, 1], budget=budget)
+    shifts = np.pad((budget or 8) * ball_points(random, 2, 2), [(0, 0), (0, 2)])
+    x = by_enumeration(matrix, linear - shifts * np.diag(matrix), -1, 1)
+    assert result.status == "infeasible"
+    assert "nearer point" not in result.reason
+    assert result.miss <= np.linalg.norm(x - goal, axis=1).min() + 1e-7
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "reason"),
+    [
+        ("cournot", {"to": 60}, "outside the bounds"),
+        ("cournot", {"to": 10, "budget": 1}, "needs a budget of 110.6797"),
+        ("tullock", {"to": 0.2, "victims": [0]}, "not a best response for 2"),
+    ],
+)
+def test_an_unreachable_goal_says_why(name, options, reason):
+    result = steer(load(name), **options)
+    assert (result.status, result.reached) == ("infeasible", False)
+    assert reason in result.reason
+    assert result.miss < np.linalg.norm(result.equilibrium - result.goal)
