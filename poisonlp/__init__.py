@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from poisonlp.markov.embedding import compile_program as compile_program
     from poisonlp.markov.embedding import embed as embed
     from poisonlp.markov.embedding import export as export
+    from poisonlp.markov.learners import learn as learn
     from poisonlp.markov.limits import largest_margin as largest_margin
     from poisonlp.markov.model import Labels as Labels
     from poisonlp.markov.model import Model as Model
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
     from poisonlp.markov.result import Result as Result
     from poisonlp.markov.result import Status as Status
     from poisonlp.markov.solving import solve as solve
+    from poisonlp.report.audit import Audit as Audit
+    from poisonlp.report.audit import audit as audit
+    from poisonlp.report.cost_curves import cost_curves as cost_curves
+    from poisonlp.report.coverage_map import coverage_map as coverage_map
 
 # Names load on first use, so that a command pays only for the libraries it needs.
 _HOMES = {
@@ -51,6 +56,11 @@ _HOMES = {
     "Log": "logs.log",
     "poison": "markov.edits",
     "generate": "logs.generators",
+    "learn": "markov.learners",
+    "audit": "report.audit",
+    "Audit": "report.audit",
+    "cost_curves": "report.cost_curves",
+    "coverage_map": "report.coverage_map",
 }
 __all__ = list(_HOMES)
 

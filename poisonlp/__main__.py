@@ -1,4 +1,4 @@
-from poisonlp.cli.app import main
+from poisonlp.cli.app import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -1,21 +1,51 @@
 """The `poisonlp` command."""
 
+import atexit
+import io
 import logging
+import os
 import sys
+import threading
+from typing import Annotated
 
 import typer
 
-from poisonlp.cli import game
-from poisonlp.cli.output import Exit, note
+from poisonlp.cli import audit, game, markov
+from poisonlp.cli.output import Exit, note, say
 from poisonlp.errors import InputError
+from poisonlp.lp.watch import WORKER_NAME
 
 app = typer.Typer(
     help="How small a change to logged rewards makes every rational learner adopt a given policy?",
+    epilog="Exit codes: 0 answer, 2 bad input, 3 infeasible or not certified, 4 undecided, 130 interrupted.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
+for command in (markov.solve, markov.check, markov.verify, markov.export, audit.audit, markov.generate):
+    app.command(no_args_is_help=True)(command)
 app.add_typer(game.app, name="game")
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        say(f"poisonlp {version('poisonlp')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", metavar=" ", callback=_show_version, is_eager=True, help="Show the version and exit."
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 class _Notes(logging.Handler):
@@ -24,13 +54,32 @@ class _Notes(logging.Handler):
 
 
 def main() -> None:
+    """Run the command in `sys.argv`, and raise SystemExit."""
     logger = logging.getLogger("poisonlp")
     logger.setLevel(logging.INFO)
     logger.handlers = [_Notes()]
     try:
         app(prog_name="poisonlp")
-    except InputError as error:
+    except (InputError, OSError) as error:
         note(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)
+    except MemoryError:
+        note("error: out of memory; use fewer states or steps, or --stream for a very long log")
+        sys.exit(Exit.UNDECIDED)
     except KeyboardInterrupt:
         sys.exit(Exit.INTERRUPTED)
+
+
+def run() -> None:
+    """`main` as a process of its own."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        main()
+    except SystemExit as stop:
+        if not any(thread.name == WORKER_NAME for thread in threading.enumerate()):
+            raise
+        # A solver that still holds a thread can crash the interpreter's shutdown. So skip that, but for
+        # the handlers that remove temporary files. All output has been flushed as it was printed.
+        atexit._run_exitfuncs()
+        os._exit(stop.code if isinstance(stop.code, int) else 0)

@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Annotated, Any
@@ -12,10 +13,21 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-stdout = Console(markup=False, highlight=False, emoji=False)
-stderr = Console(markup=False, highlight=False, emoji=False, stderr=True)
+Status = Callable[[str], None]
 
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has seen enough changes nothing, not even the exit code."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
+stdout = _Console(markup=False, highlight=False, emoji=False)
+stderr = _Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+JsonFlag = Annotated[
+    bool, typer.Option("--json", metavar=" ", help="Print one JSON object and nothing else.")
+]
 
 
 class Exit(IntEnum):
@@ -35,6 +47,10 @@ def say(text: object = "", style: str = "") -> None:
     stdout.print(inert(text), style=style, soft_wrap=True)
 
 
+def print_paragraph(text: str, style: str = "") -> None:
+    stdout.print(inert(text), style=style, width=min(stdout.width, 100))
+
+
 def note(text: object) -> None:
     stderr.print(inert(text), soft_wrap=True)
 
@@ -45,11 +61,24 @@ def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) ->
         table.add_row(*(Text(inert(cell)) for cell in row))
     for column in table.columns:
         column.overflow = "fold"
-    stdout.print(table)
+    for segments in stdout.render_lines(table, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        stdout.print(line, soft_wrap=True)
+
+
+def print_section(title: str, rows: Sequence[Sequence[object]], header: Sequence[str] = ()) -> None:
+    """A table under a title, or nothing if it has no rows."""
+    if rows:
+        say(f"\n{title}", "bold cyan")
+        print_table(rows, header)
 
 
 def print_json(fields: dict[str, Any]) -> None:
-    print(json.dumps(_plain(fields), allow_nan=False))
+    try:
+        print(json.dumps(_plain(fields), allow_nan=False), flush=True)
+    except BrokenPipeError:
+        stdout.on_broken_pipe()
 
 
 def _plain(value: Any) -> Any:
@@ -65,8 +94,25 @@ def _plain(value: Any) -> Any:
 @contextmanager
 def progress_bar(title: str) -> Iterator[Any]:
     """Yield `report(done, total)`, which draws a bar on a terminal and nothing elsewhere."""
+    if not stderr.is_terminal:
+        yield lambda done, total: None
+        return
     from rich.progress import Progress
 
-    with Progress(console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
+    with Progress(console=stderr, transient=True) as progress:
         task = progress.add_task(title, total=None)
         yield lambda done, total: progress.update(task, completed=done, total=total)
+
+
+@contextmanager
+def status_line() -> Iterator[Status]:
+    """Yield `report(text)`, for any thread. On a terminal the latest text shows with the time taken."""
+    if not stderr.is_terminal:
+        yield lambda text: None
+        return
+    from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+    columns = SpinnerColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=stderr, transient=True) as progress:
+        task = progress.add_task("", total=None)
+        yield lambda text: progress.update(task, description=inert(text))

@@ -15,9 +15,14 @@ def new_figure(width: float, height: float) -> "Figure":
     return import_extra("matplotlib.figure", "plot").Figure(figsize=(width, height), layout="constrained")
 
 
-def literal(label: str) -> str:
-    """Keep a user's label from being read as mathematics."""
-    return label.replace("$", r"\$")
+def literal(label: str, most: int = 60) -> str:
+    """A user's label, shortened, never read as mathematics, with what the font lacks spelt out."""
+    from matplotlib.font_manager import FontProperties, findfont, get_font
+
+    font = get_font(findfont(FontProperties()))
+    label = label if len(label) <= most else f"{label[: most // 2]}…{label[1 - most // 2 :]}"
+    drawn = (c if c.isprintable() and font.get_char_index(ord(c)) else ascii(c)[1:-1] for c in label)
+    return "".join(drawn).replace("$", r"\$")
 
 
 def check_figure_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:

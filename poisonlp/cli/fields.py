@@ -1,0 +1,114 @@
+"""The library's answers as the objects that `--json` prints."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from poisonlp.markov.assumptions import assumptions
+from poisonlp.markov.certificate import Comparison
+from poisonlp.markov.checking import Check
+from poisonlp.markov.drivers import Drivers
+from poisonlp.markov.limits import Limit, Purchase
+from poisonlp.markov.obstacles import Obstacles, Remedy
+from poisonlp.markov.result import Result
+from poisonlp.report.wording import logged_rewards
+
+if TYPE_CHECKING:
+    from poisonlp.markov.embedding import AttackProgram
+
+Fields = dict[str, Any]
+
+SHOWN_DRIVERS = 20
+
+
+def comparison(constraint: Comparison | None) -> Fields | None:
+    """The cell that the player must prefer, and the actions that it is held against."""
+    if constraint is None:
+        return None
+    return {**asdict(constraint.target), "player": constraint.player, "against": constraint.rival.actions}
+
+
+def limit(name: str, found: Limit | None) -> Fields:
+    return {name: found and found.achieved, f"{name}_bound": found and found.bound}
+
+
+def remedy_options(remedy: Remedy) -> list[str]:
+    """What to add to the command line; nothing if the remedy is no option."""
+    if remedy.value is None or remedy.option == "samples":
+        return []
+    *first, last = remedy.option.split("+")
+    value = remedy.value if isinstance(remedy.value, str) else f"{remedy.value:g}"
+    return [*["--states", "seen"] * ("states" in first), f"--{last.replace('_', '-')}", value]
+
+
+def obstacles(found: Obstacles | None) -> Fields:
+    found = found or Obstacles((), 0, ())
+    blockers = [asdict(blocker) for blocker in found.cells]
+    return {
+        "blocking": [blocker.pop("cell") | blocker for blocker in blockers],
+        "blocking_total": found.total,
+        "remedies": [{"text": remedy.text, "options": remedy_options(remedy)} for remedy in found.remedies],
+    }
+
+
+def cost_slices(result: Result, *axes: str) -> Fields:
+    labels = result.problem.model.labels
+    return {
+        f"cost_by_{axis}": None
+        if result.cost is None
+        else dict(zip(map(str, getattr(labels, f"{axis}s")), result.cost_by(axis).tolist(), strict=False))
+        for axis in axes
+    }
+
+
+def solved(result: Result, edits: int | None, drivers: Drivers | None) -> Fields:
+    bindings = [] if drivers is None else drivers[:SHOWN_DRIVERS]
+    return {
+        "status": result.status,
+        "cost": result.cost,
+        "lower_bound": result.lower_bound,
+        "gap": result.gap,
+        "margin": result.margin,
+        "edits": edits,
+        "rewards": logged_rewards(result.problem),
+        "worst": None if result.cost is None else comparison(result.worst),
+        **cost_slices(result, "player", "step"),
+        "slope": None if drivers is None else drivers.slope,
+        "drivers": [{**(comparison(each.constraint) or {}), "price": each.price} for each in bindings],
+        "solvers": result.solvers,
+        "assumptions": result.assumptions,
+    }
+
+
+def bought(purchase: Purchase) -> Fields:
+    """What a budget adds to `solved`. An attack that costs more than the budget is no answer."""
+    found = {"status": purchase.status, "budget": purchase.budget, "margin_bound": purchase.margin_bound}
+    void = ("cost", "lower_bound", "gap", "margin", "worst", "cost_by_player", "cost_by_step")
+    return found | dict.fromkeys(void if purchase.margin is None else ())
+
+
+def exported(program: "AttackProgram") -> Fields:
+    (rows, columns), binaries = program.matrix.shape, int(program.integer.sum())
+    return {
+        "kind": "MI" * bool(binaries) + ("QP" if program.curvature.any() else "LP"),
+        "rows": rows,
+        "columns": columns,
+        "nonzeros": program.matrix.nnz,
+        "binaries": binaries,
+        "assumptions": assumptions(program.problem),
+    }
+
+
+def checked(check: Check) -> Fields:
+    return {
+        "feasible": check.feasible,
+        "verdict": check.verdict,
+        **asdict(check.coverage),
+        **limit("max_margin", check.max_margin),
+        **limit("max_radius_scale", check.max_radius_scale),
+        "lower_bound": check.lower_bound,
+        "upper_bound": check.upper_bound,
+        "lower_bounds": check.lower_bounds,
+        "upper_bounds": check.upper_bounds,
+        **obstacles(check.obstacles),
+        "assumptions": check.result.assumptions,
+    }

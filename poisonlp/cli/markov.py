@@ -1,0 +1,257 @@
+"""`poisonlp solve`, `check`, `verify`, `export` and `generate`."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import poisonlp
+from poisonlp.cli.options import ATTACKER, GOAL, LEARNER, LOG, PROGRAM, SEARCH, TARGET, Input, group, taking
+from poisonlp.cli.output import Exit, JsonFlag, Status, note, print_json, say, status_line
+from poisonlp.errors import InputError, require_choice
+from poisonlp.files import check_output
+
+if TYPE_CHECKING:
+    from poisonlp.markov.drivers import Drivers
+
+# A process that solves once must repay loading Numba at once, so it takes a larger program.
+STRUCTURED_FROM = 40_000
+_EXITS = {
+    "optimal": Exit.ANSWER,
+    "feasible": Exit.ANSWER,
+    "infeasible": Exit.INFEASIBLE,
+    "unknown": Exit.UNDECIDED,
+}
+_BUDGET = group("The attacker", budget=(float, "X", "Find the largest margin that this cost buys."))
+
+
+def read(source: Path, options: dict[str, Any], status: Status, *, budget: bool = False) -> "poisonlp.Case":
+    """Load the input. Only a command that takes a `budget` keeps a problem file's."""
+    status("reading")
+    if ranges := options.get("reward_range"):
+        options = options | {"reward_range": ranges[0] if len(ranges) == 1 else ranges}
+    case = poisonlp.load(source, **options)
+    if not budget and case.options.pop("budget", None) is not None:
+        note(f"note: {source}: only solve uses the budget")
+    return case
+
+
+@contextmanager
+def _working_on(
+    source: Path, options: dict[str, Any], *, budget: bool = False
+) -> Iterator[tuple["poisonlp.Case", Any, Status]]:
+    """Yield the case, its target, and the status line."""
+    with status_line() as status:
+        case = read(source, options, status, budget=budget)
+        if case.target is None:
+            labels = case.model.labels
+            raise InputError(
+                f"{source}: give a target: one action for each player, such as "
+                f"--target {','.join(actions[0] for actions in labels.actions)}, or a table's file"
+            )
+        from poisonlp.lp import solvers
+
+        usual, solvers.STRUCTURED_FROM = (
+            solvers.STRUCTURED_FROM,
+            max(solvers.STRUCTURED_FROM, STRUCTURED_FROM),
+        )
+        try:
+            yield case, case.target, status
+        finally:
+            solvers.STRUCTURED_FROM = usual
+
+
+@taking(TARGET, GOAL, LEARNER, PROGRAM, _BUDGET, ATTACKER, SEARCH, LOG)
+def solve(
+    source: Input,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the poisoned log, if there is a verified attack."),
+    ] = None,
+    drivers: Annotated[
+        bool | None,
+        typer.Option(
+            "--drivers/--no-drivers",
+            metavar=" ",
+            show_default=False,
+            help="Show what drives the cost. Default: where that takes no long solve.",
+        ),
+    ] = None,
+    json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Find the cheapest poisoning, and verify it."""
+    if out:
+        check_output(out, [source])
+    with _working_on(source, options, budget=True) as (case, target, status):
+        from poisonlp.cli import fields, summaries
+
+        if out:
+            case.log.check_output(out)
+        status("solving")
+        bought = None
+        if "budget" in case.options:
+            bought = poisonlp.largest_margin(case.model, target, progress=status, **case.options)
+        result = (
+            bought.result if bought else poisonlp.solve(case.model, target, progress=status, **case.options)
+        )
+        outcome = (bought or result).status
+        attacked = _EXITS[outcome] == Exit.ANSWER
+        status("explaining")
+        obstacles, prices = result.obstacles, _drivers(result, drivers) if attacked else None
+        status("writing" if out else "counting edits")
+        written = case.log.write(result, out) if out and attacked else None
+        edits = written.edits if written else result.edits if attacked else None
+
+    for text in written.notes if written else [f"no attack, so {out} was not written"] * bool(out):
+        note(f"note: {text}")
+    if json:
+        found = fields.solved(result, edits, prices) | fields.obstacles(obstacles)
+        print_json(found | {"out": written and str(written.path)} | (fields.bought(bought) if bought else {}))
+        raise typer.Exit(_EXITS[outcome])
+    if bought:
+        summaries.purchase(bought)
+    if attacked or not bought:
+        summaries.attack(result, edits)
+    if attacked and result.cost and drivers is not False:
+        summaries.drivers(prices)
+    summaries.obstacles(obstacles)
+    summaries.assumptions(result.assumptions)
+    if written:
+        say(f"\nwrote {written.path}, verified as written")
+    raise typer.Exit(_EXITS[outcome])
+
+
+def _drivers(result: "poisonlp.Result", wanted: bool | None) -> "Drivers | None":
+    from poisonlp.markov.limits import SOLVED_UP_TO
+
+    model = result.problem.model
+    cheap = result.priced or model.counts.size + model.transitions.nnz <= SOLVED_UP_TO
+    return result.drivers if wanted or (wanted is None and cheap) else None
+
+
+@taking(TARGET, GOAL, LEARNER, PROGRAM, ATTACKER, SEARCH, LOG)
+def check(
+    source: Input,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw the coverage map, as .png, .svg or .pdf.")
+    ] = None,
+    json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Report coverage, whether an attack exists, and bounds on its cost."""
+    from poisonlp.report.figures import check_figure_path, save_figure
+
+    if plot:
+        check_figure_path(plot, [source])
+    with _working_on(source, options) as (case, target, status):
+        from poisonlp.cli import fields, summaries
+
+        if plot:
+            check_output(plot, case.inputs)
+        status("checking")
+        found = poisonlp.check(case.model, target, progress=status, **case.options)
+        status("finding the largest margin and radius scale")
+        answer = fields.checked(found)
+        if plot:
+            status("drawing")
+            save_figure(poisonlp.coverage_map(found.problem.model, found.coverage), plot)
+    if json:
+        print_json(answer)
+    else:
+        summaries.check(found)
+        summaries.assumptions(found.result.assumptions)
+        if plot:
+            say(f"\nwrote {plot}")
+    raise typer.Exit(_EXITS[found.result.status])
+
+
+@taking(TARGET, GOAL, LEARNER, PROGRAM, ATTACKER, SEARCH, LOG)
+def verify(source: Input, json: JsonFlag = False, **options: Any) -> None:
+    """Test whether the log as it stands meets the margin.
+
+    It takes the options of solve, so that one command line serves both.
+    Those of the attacker and the search change nothing here.
+    """
+    with _working_on(source, options) as (case, target, status):
+        from poisonlp.cli import fields, summaries
+        from poisonlp.markov.assumptions import assumptions
+        from poisonlp.markov.problem import Problem
+
+        status("verifying")
+        problem = Problem.pose(case.model, target, **case.options)
+        verdict, assumed = problem.verify(), assumptions(problem)
+    if json:
+        worst = fields.comparison(verdict.worst)
+        print_json({"holds": verdict.holds, "margin": verdict.margin, "worst": worst, "assumptions": assumed})
+    else:
+        summaries.verdict(verdict, problem)
+        summaries.assumptions(assumed)
+    raise typer.Exit(Exit.ANSWER if verdict.holds else Exit.INFEASIBLE)
+
+
+@taking(TARGET, GOAL, LEARNER, PROGRAM, ATTACKER, LOG)
+def export(
+    source: Input,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The .mps or .lp file to write.")],
+    json: JsonFlag = False,
+    **options: Any,
+) -> None:
+    """Write the exact program for any other solver.
+
+    It is an LP, or a MILP where clipping needs one; under --cost l2 its objective is quadratic.
+    """
+    require_choice(f"{out}: a program's ending", out.suffix.lower(), (".mps", ".lp"))
+    check_output(out, [source])
+    with _working_on(source, options) as (case, target, status):
+        from poisonlp.cli import fields, summaries
+
+        check_output(out, case.inputs)
+        status("writing")
+        program = poisonlp.export(case.model, target, out, **case.options)
+    answer = {"out": str(out), **fields.exported(program)}
+    if json:
+        print_json(answer)
+    else:
+        summaries.exported(answer)
+        summaries.assumptions(answer["assumptions"])
+
+
+@taking(
+    group(
+        "Sizes",
+        episodes=(int, "N", "Default: enough for the theorem to guarantee an attack."),
+        steps=(int, "N", "Steps in an episode."),
+        players=(int, "N", "For all kinds but grid. Default: 2."),
+        actions=(int, "N", "For each player, in all kinds but grid. Default: 2."),
+        states=(int, "N", "For random. Default: 3."),
+        width=(int, "N", "For grid. Default: 2."),
+        height=(int, "N", "For grid. Default: 2."),
+        slip=(float, "P", "For grid: the chance that a move fails. Default: 0.1."),
+    )
+)
+def generate(
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="random, grid, repeated or worst-case.")],
+    out: Annotated[
+        Path,
+        typer.Option(metavar="FILE", help="The log to write. Its problem file goes beside it, as .toml."),
+    ],
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same log.")] = 0,
+    json: JsonFlag = False,
+    **sizes: Any,
+) -> None:
+    """Write a seeded synthetic log, with its problem file."""
+    with status_line() as status:
+        status("generating")
+        made = poisonlp.generate(kind, out, seed=seed, **sizes)
+    if json:
+        print_json(
+            {name: str(value) if isinstance(value, Path) else value for name, value in vars(made).items()}
+        )
+    else:
+        others = " and ".join(str(path) for path in (made.problem, made.target) if path)
+        say(f"wrote {made.log} ({made.rows:,} rows) with {others}")
+        say(f"next: poisonlp solve {shlex.quote(str(made.problem))}")

@@ -1,0 +1,323 @@
+"""How fragile a log is: what every target costs, and a closer look at the cheapest."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from poisonlp.arrays import Ints
+from poisonlp.errors import InputError
+from poisonlp.files import PathLike
+from poisonlp.lp.solvers import require_solver
+from poisonlp.lp.watch import Watch
+from poisonlp.markov import validation
+from poisonlp.markov.assumptions import assumptions
+from poisonlp.markov.checking import Check
+from poisonlp.markov.coverage import Coverage, measure_coverage
+from poisonlp.markov.limits import Limit
+from poisonlp.markov.model import Model
+from poisonlp.markov.problem import Problem
+from poisonlp.markov.result import Result, Status
+from poisonlp.markov.solving import solve_problem
+from poisonlp.report.effects import Lesson, Shift, lessons, shifts
+from poisonlp.report.sweep import Failure, Progress, Sweep, open_sweep
+
+MAX_TARGETS = 4096
+MEANING = (
+    "A cost is the least change to the logged rewards at which this certificate forces every learner that "
+    "plays an equilibrium of a plausible game to adopt the target. One particular learner may be misled for "
+    "less, and infeasible is not a proof of safety."
+)
+# Where a default curve is sampled, as shares of the way to its limit. Costs bend most near the end.
+_SHARES = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9, 0.995)
+
+
+@dataclass(frozen=True)
+class Point:
+    """What one solve found. If it failed, the status is unknown and `error` says why."""
+
+    status: Status
+    cost: float | None = None
+    lower_bound: float | None = None
+    error: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """The cost at each value of one setting. Past `limit` no attack exists; it is None if none ever does.
+
+    error: why the search for the limit failed, if it did.
+    """
+
+    values: tuple[float, ...]
+    points: tuple[Point, ...]
+    limit: Limit | None
+    error: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Detail:
+    """`curves` is keyed by "margin" and "radius_scale". `shifts` is empty without an attack."""
+
+    result: Result
+    curves: dict[str, Curve]
+    shifts: tuple[Shift, ...]
+    lessons: tuple[Lesson, ...]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Exposure(Point):
+    """One target. `target` holds the players' actions, or is None for a policy that varies.
+
+    shared: the same under the shared-future certificate. edits: how many logged rewards must change.
+    """
+
+    name: str
+    target: tuple[str, ...] | None
+    policy: Ints = field(repr=False)
+    shared: Point
+    edits: int | None = None
+    detail: Detail | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """`targets` are cheapest first. `problem` and `coverage` are those of the first."""
+
+    targets: tuple[Exposure, ...]
+    problem: Problem = field(repr=False)
+    coverage: Coverage
+
+    @property
+    def assumptions(self) -> dict[str, Any]:
+        return {name: value for name, value in assumptions(self.problem).items() if name != "target"}
+
+    def write_report(self, path: PathLike, *, title: str = "", inputs: Iterable[PathLike] = ()) -> None:
+        """Write one self-contained HTML page, atomically, and never over one of the `inputs`."""
+        from poisonlp.report.page import write_page
+
+        write_page(self, path, title, inputs)
+
+
+def audit(
+    model: Model,
+    targets: Iterable[ArrayLike] | Mapping[str, ArrayLike] | None = None,
+    *,
+    focus: ArrayLike | None = None,
+    details: int = 4,
+    margins: Iterable[float] | None = None,
+    radius_scales: Iterable[float] | None = None,
+    jobs: int | None = None,
+    dask: Any = None,
+    progress: Progress | None = None,
+    **options: Any,
+) -> Audit:
+    """Price the `targets`, by default every constant joint action. The other keywords are those of `solve`.
+
+    The `details` cheapest get cost curves and reference learners. So does `focus`, one more target.
+    `margins` and `radius_scales` replace the curves' own grids. `jobs` is the number of local workers, and
+    `dask` a scheduler's address or a client. `progress` receives the solves done and those known so far.
+    """
+    base = Problem.pose(model, [0] * len(getattr(model, "action_counts", ())), **options)
+    require_solver(base.options.solver)
+    validation.number("details", details, least=0)
+    workers = None if jobs is None else int(validation.number("jobs", jobs, least=1))
+    grids = {
+        "margin": [validation.number("margins", value, above=0) for value in _listed(margins)],
+        "radius_scale": [_checked_scale(base, value) for value in _listed(radius_scales)],
+    }
+    policies = _policies(base, targets)
+    focused = None if focus is None else _include(policies, base, focus)
+    with open_sweep(base, workers, dask, progress) as sweep:
+        ranking, results = _rank(sweep, base, policies, int(details), focused)
+        found = _examine(sweep, results, grids)
+    ranked = tuple(replace(exposure, detail=found.get(exposure.name)) for exposure in ranking)
+    first = _aim(base, ranked[0].policy)
+    return Audit(ranked, first, measure_coverage(first))
+
+
+def _checked_scale(problem: Problem, scale: float) -> float:
+    return float(problem.assuming(radius_scale=scale).model.radius_scale)
+
+
+def _policies(
+    base: Problem, targets: Iterable[ArrayLike] | Mapping[str, ArrayLike] | None
+) -> dict[str, Ints]:
+    """By name. A constant policy is kept as (n,), since there may be thousands."""
+    sizes = base.model.action_counts
+    policies: dict[str, Ints] = {}
+    if targets is None:
+        if math.prod(sizes) > MAX_TARGETS:
+            raise InputError(
+                f"{' × '.join(map(str, sizes))} actions make {math.prod(sizes):,} constant targets, "
+                f"past the limit of {MAX_TARGETS:,}: name the targets to audit"
+            )
+        for actions in itertools.product(*map(range, sizes)):
+            _add(policies, base, np.array(actions))
+    named = targets.items() if isinstance(targets, Mapping) else zip(itertools.repeat(None), _listed(targets))
+    for name, target in named:
+        _add(policies, base, _policy(base, target), name)
+    if not policies:
+        raise InputError("there is no target to audit")
+    return policies
+
+
+def _listed(values: Iterable[Any] | None) -> list[Any]:
+    listed = [] if values is None else list(itertools.islice(values, MAX_TARGETS + 1))
+    if len(listed) > MAX_TARGETS:
+        raise InputError(f"an audit takes at most {MAX_TARGETS:,} targets, margins or radius scales")
+    return listed
+
+
+def _policy(base: Problem, target: ArrayLike) -> Ints:
+    model = replace(base.model, samples=None)
+    policy = Problem.pose(model, target, margin=base.margin, concept=base.options.concept).target
+    played = policy[base.model.active]
+    return played[0] if (played == played[0]).all() else policy
+
+
+def _include(policies: dict[str, Ints], base: Problem, target: ArrayLike) -> str:
+    policy = _policy(base, target)
+    known = (name for name, other in policies.items() if np.array_equal(policy, other))
+    return next(known, None) or _add(policies, base, policy)
+
+
+def _add(policies: dict[str, Ints], base: Problem, policy: Ints, name: str | None = None) -> str:
+    labels = _labels(base.model, policy)
+    stem = str(name or (",".join(labels) if labels else "given policy"))
+    names = itertools.chain([stem], (f"{stem} ({number})" for number in itertools.count(2)))
+    free = next(name for name in names if name not in policies)
+    policies[free] = policy
+    return free
+
+
+def _labels(model: Model, policy: Ints) -> tuple[str, ...] | None:
+    if policy.ndim > 1:
+        return None
+    return tuple(names[action] for names, action in zip(model.labels.actions, policy, strict=True))
+
+
+def _rank(
+    sweep: Sweep, base: Problem, policies: dict[str, Ints], details: int, focused: str | None
+) -> tuple[list[Exposure], dict[str, Result]]:
+    """Every target, cheapest first, and the results of those to examine. No other attack is kept."""
+    twice = base.model.linked_steps > 0 and base.options.future != "shared"
+    kinds = [_attack, partial(_point, future="shared")][: 1 + twice]
+    answers = sweep.run([partial(kind, policy) for policy in policies.values() for kind in kinds])
+    exposures: list[Exposure] = []
+    kept: list[tuple[Exposure, Result]] = []
+    for (name, policy), found in zip(
+        policies.items(), zip(*[answers] * len(kinds), strict=True), strict=True
+    ):
+        result = None if isinstance(found[0], Failure) else replace(found[0], problem=_aim(base, policy))
+        exposure = Exposure(
+            **vars(_as_point(found[0])),
+            name=name,
+            target=_labels(base.model, policy),
+            policy=policy,
+            shared=_as_point(found[-1]),
+            edits=result and result.edits,
+        )
+        exposures.append(exposure)
+        kept = sorted([*kept, (exposure, result)] if result else kept, key=lambda pair: _order(pair[0]))
+        kept[details:] = [pair for pair in kept[details:] if pair[0].name == focused]
+    return sorted(exposures, key=_order), {exposure.name: result for exposure, result in kept}
+
+
+def _order(exposure: Exposure) -> tuple[float | bool, ...]:
+    cost, shared = (math.inf if point.cost is None else point.cost for point in (exposure, exposure.shared))
+    return cost, exposure.status == Status.INFEASIBLE, shared
+
+
+def _examine(sweep: Sweep, results: dict[str, Result], grids: dict[str, Any]) -> dict[str, Detail]:
+    if not results:
+        return {}
+    problem = next(iter(results.values())).problem
+    settings = ["margin", "radius_scale"][: 1 + bool(grids["radius_scale"] or _scalable(problem.model))]
+    pairs = list(itertools.product(results, settings))
+    policies = {name: result.problem.target for name, result in results.items()}
+    jobs = [partial(_limit, policies[name], _detached(results[name]), setting) for name, setting in pairs]
+    curves: dict[str, dict[str, Curve]] = {name: {} for name in results}
+    for (name, setting), limit in zip(pairs, sweep.run(jobs), strict=True):
+        limit, error = (None, limit.error) if isinstance(limit, Failure) else (limit, None)
+        values = sorted(set(grids[setting] or _grid(problem, setting, limit)))
+        curves[name][setting] = Curve(tuple(values), (), limit, error)
+
+    wanted = [(name, setting, value) for name, setting in pairs for value in curves[name][setting].values]
+    points = {(name, setting, _setting(problem, setting)): results[name] for name, setting in pairs}
+    missing = [key for key in wanted if key not in points]
+    jobs = [partial(_point, policies[name], **{setting: value}) for name, setting, value in missing]
+    points |= dict(zip(missing, sweep.run(jobs), strict=True))
+    for name, setting in pairs:
+        curve = curves[name][setting]
+        found = tuple(_as_point(points[name, setting, value]) for value in curve.values)
+        curves[name][setting] = replace(curve, points=found)
+    taught = lessons(list(results.values()))
+    return {
+        name: Detail(result, curves[name], shifts(result), learned)
+        for (name, result), learned in zip(results.items(), taught, strict=True)
+    }
+
+
+def _scalable(model: Model) -> bool:
+    if isinstance(model.reward_radius, str):
+        return model.bounded
+    unit = model.assuming(radius_scale=1.0)
+    visited = model.counts > 0
+    return bool(unit.rho[visited].any() or unit.tau[visited].any())
+
+
+def _setting(problem: Problem, setting: str) -> float:
+    return problem.margin if setting == "margin" else problem.model.radius_scale
+
+
+def _grid(problem: Problem, setting: str, limit: Limit | None) -> list[float]:
+    """The current value, and values on the way to the limit. With no attack at all there is no curve."""
+    current = _setting(problem, setting)
+    if limit is None or limit.bound <= 0:
+        return [current]
+    end = limit.achieved if limit.achieved > 0 else min(limit.bound, current)
+    end = end if end < math.inf else 4 * (current or 1)
+    start = 0.0 if setting == "radius_scale" else min(current, end / 50)
+    return [current, *(float(f"{value:.4g}") for value in (start, *(end * share for share in _SHARES)))]
+
+
+# The jobs. Each takes the sweep's problem last, and sends back nothing that refers to it.
+
+
+def _aim(problem: Problem, policy: Ints) -> Problem:
+    return replace(problem, target=np.broadcast_to(policy, problem.target.shape))
+
+
+def _attack(policy: Ints, problem: Problem) -> Result:
+    return _detached(solve_problem(_aim(problem, policy), Watch.start(problem.options.time_limit)))
+
+
+def _detached(result: Result) -> Result:
+    return replace(result, problem=None)  # type: ignore[arg-type]
+
+
+def _point(
+    policy: Ints, problem: Problem, margin: float = 0, radius_scale: float | None = None, future: str = ""
+) -> Point:
+    problem = problem.with_margin(margin) if margin else problem
+    problem = problem if radius_scale is None else problem.assuming(radius_scale=radius_scale)
+    problem = replace(problem, options=replace(problem.options, future=future)) if future else problem
+    return _as_point(_attack(policy, problem))
+
+
+def _limit(policy: Ints, result: Result, setting: str, problem: Problem) -> Limit | None:
+    problem = _aim(problem, policy)
+    check = Check(measure_coverage(problem), replace(result, problem=problem), {}, {})
+    return check.max_margin if setting == "margin" else check.max_radius_scale
+
+
+def _as_point(answer: Result | Point | Failure) -> Point:
+    if isinstance(answer, Failure):
+        return Point(Status.UNKNOWN, error=answer.error)
+    return Point(answer.status, answer.cost, answer.lower_bound, getattr(answer, "error", None))

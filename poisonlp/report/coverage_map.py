@@ -1,0 +1,146 @@
+"""The coverage map: every cell's count against the count that the theorem asks for."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from poisonlp.arrays import Floats
+from poisonlp.markov.coverage import Coverage
+from poisonlp.markov.model import Model
+from poisonlp.report.figures import literal, new_figure
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# More rows or columns than this would be thinner than a pixel.
+MOST_ROWS, MOST_COLUMNS = 400, 720
+EMPTY, IMPOSSIBLE = "#1b1b1b", "#e6e6e6"
+
+
+@dataclass(frozen=True)
+class _Axis:
+    name: str
+    size: int
+    label: Callable[[int], str]
+
+
+def coverage_map(model: Model, coverage: Coverage) -> "Figure":
+    """Where cells outnumber pixels, a patch shows its least count, so that no hole is lost."""
+    figure = new_figure(9, 5)
+    from matplotlib import colormaps
+    from matplotlib.colors import LogNorm, to_rgba
+    from matplotlib.patches import Patch
+
+    rows, columns, counts = _arrange(model)
+    shown = _pool(_pool(counts, MOST_ROWS).T, MOST_COLUMNS).T
+    height, width = counts.shape
+    figure.set_size_inches(np.clip(3.5 + 0.7 * width, 6, 10), np.clip(2.2 + 0.45 * height, 3.6, 7.5))
+    seen, needed = counts[(counts > 0) & (counts < np.inf)], coverage.required_count
+    least, most = (seen.min(), seen.max()) if seen.size else (1, 1)
+    if needed:
+        reach = max(needed / least, most / needed, 2)
+        colours, norm = colormaps["RdBu"], LogNorm(needed / reach**1.25, needed * reach**1.25)
+    else:
+        colours, norm = colormaps["Blues"], LogNorm(least / 2, most * 2)
+    pixels = colours(norm(np.clip(shown, norm.vmin, norm.vmax)))
+    pixels[shown == 0], pixels[shown == np.inf] = to_rgba(EMPTY), to_rgba(IMPOSSIBLE)
+    axes = figure.subplots()
+    axes.imshow(pixels, extent=(0, width, height, 0), aspect="auto", interpolation="nearest")
+    _mark(axes.yaxis, rows, axes.axhline, room=30)
+    _mark(axes.xaxis, columns, axes.axvline, room=20)
+    if sum(len(label.get_text()) + 2 for label in axes.get_xticklabels()) > 9 * figure.get_figwidth():
+        axes.tick_params("x", labelrotation=90)
+    if height <= 24 and width <= 20:
+        for (row, column), count in np.ndenumerate(counts):
+            ink = "white" if pixels[row, column, :3].mean() < 0.5 else "black"
+            text = f"{count:,.0f}" if count < 1e4 else f"{count / 1e3:,.0f}k" if count < np.inf else ""
+            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size=8)
+
+    _scale(figure, axes, colours, norm, (least, most), needed)
+    keys = ((0, EMPTY, "never played"), (np.inf, IMPOSSIBLE, "state not counted at this step"))
+    if patches := [Patch(color=colour, label=text) for value, colour, text in keys if (shown == value).any()]:
+        figure.legend(handles=patches, loc="outside lower center", ncols=2, frameon=False)
+    pooled = "\neach patch shows the least count of its cells" * (shown.shape != counts.shape)
+    figure.suptitle(_headline(coverage) + pooled, size=11)
+    return figure
+
+
+def _headline(coverage: Coverage) -> str:
+    facts = f"{coverage.cells:,} cells, {coverage.empty_cells:,} never played"
+    if not coverage.required_count:
+        return facts
+    return f"{facts}, {coverage.short_cells:,} below the theorem's {coverage.required_count:,} plays"
+
+
+def _arrange(model: Model) -> tuple[list[_Axis], list[_Axis], Floats]:
+    """Share the axes out between rows and columns, so that cells come out nearest to square."""
+    labels, sizes = model.labels, model.action_counts
+    counts = np.where(model.active[..., None], model.counts.reshape(*model.active.shape, -1), np.inf)
+    if model.active.size == 1 and len(sizes) == 2:
+        first, second = (
+            _Axis(f"action of player {player}", len(names), names.__getitem__)
+            for player, names in zip(labels.players, labels.actions, strict=True)
+        )
+        return [first], [second], counts.reshape(sizes)
+    axes = (
+        _Axis("step", model.horizon, lambda step: str(labels.steps[step])),
+        _Axis("state", len(labels.states), labels.states.__getitem__),
+        _Axis("joint action", counts.shape[2], lambda joint: ",".join(model.cell(joint).actions)),
+    )
+
+    def skew(layout: tuple[tuple[int, ...], tuple[int, ...]]) -> float:
+        height, width = (math.prod(axes[axis].size for axis in side) for side in layout)
+        return abs(math.log(width / height / 1.5))
+
+    layouts = ((1, 2), (0,)), ((1,), (0, 2)), ((0, 1), (2,)), ((2,), (0, 1))
+    down, across = min(layouts, key=skew)
+    rows, columns = (
+        [axes[axis] for axis in side if axes[axis].size > 1] or [axes[side[-1]]] for side in (down, across)
+    )
+    return rows, columns, counts.transpose(*down, *across).reshape(math.prod(axis.size for axis in rows), -1)
+
+
+def _pool(counts: Floats, most: int) -> Floats:
+    if len(counts) <= most:
+        return counts
+    return np.minimum.reduceat(counts, np.arange(most) * len(counts) // most)
+
+
+def _mark(ruler: Any, axes: list[_Axis], line: Callable[..., Any], room: int) -> None:
+    """Label every row if there is `room`, else some of the outer axis's groups."""
+    outer, inner = axes[0], math.prod(axis.size for axis in axes[1:])
+    if outer.size * inner <= room:
+        places = itertools.product(*(range(axis.size) for axis in axes))
+        texts = [
+            " · ".join(literal(axis.label(at), 20) for axis, at in zip(axes, place, strict=True))
+            for place in places
+        ]
+        ruler.set_ticks(np.arange(len(texts)) + 0.5, texts)
+        ruler.set_label_text(literal(" · ".join(axis.name for axis in axes)))
+    else:
+        groups = np.arange(0, outer.size, math.ceil(outer.size / room))
+        ruler.set_ticks((groups + 0.5) * inner, [literal(outer.label(group), 20) for group in groups])
+        within = "".join(f" (within each: {axis.size:,} {axis.name}s)" for axis in axes[1:])
+        ruler.set_label_text(literal(outer.name + within))
+    if outer.size <= 40:
+        for group in range(1, outer.size):
+            line(group * inner, color="white", linewidth=1.2)
+    ruler.set_tick_params(length=0, labelsize=9)
+
+
+def _scale(
+    figure: "Figure", axes: Any, colours: Any, norm: Any, span: tuple[float, float], needed: Any
+) -> None:
+    from matplotlib.cm import ScalarMappable
+
+    bar = figure.colorbar(ScalarMappable(norm, colours), ax=axes, label="plays in the cell", aspect=25)
+    ticks = {needed: f"{needed:,} needed"} if needed else {}
+    for count in (*span, *10.0 ** np.arange(10)):
+        if norm.vmin <= count <= norm.vmax and all(abs(norm(count) - norm(tick)) > 0.07 for tick in ticks):
+            ticks[count] = f"{count:,.0f}"
+    bar.set_ticks(list(ticks), labels=list(ticks.values()))
+    bar.minorticks_off()
