@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -25,7 +25,7 @@ from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result, Status
 from poisonlp.markov.solving import solve_problem
 from poisonlp.report.effects import Lesson, Shift, lessons, shifts
-from poisonlp.report.sweep import Failure, Progress, Sweep, open_sweep
+from poisonlp.report.sweep import Failure, Job, Progress, Sweep, open_sweep
 
 MAX_TARGETS = 4096
 MEANING = (
@@ -33,8 +33,8 @@ MEANING = (
     "plays an equilibrium of a plausible game to adopt the target. One particular learner may be misled for "
     "less, and infeasible is not a proof of safety."
 )
-# Where a default curve is sampled, as shares of the way to its limit. Costs bend most near the end.
-_SHARES = (0.15, 0.3, 0.45, 0.6, 0.75, 0.9, 0.995)
+# Where a default curve is sampled, as shares of the way to its limit.
+_SHARES = (0.2, 0.4, 0.6, 0.8, 0.995)
 
 
 @dataclass(frozen=True)
@@ -207,7 +207,7 @@ def _rank(
 ) -> tuple[list[Exposure], dict[str, Result]]:
     """Every target, cheapest first, and the results of those to examine. No other attack is kept."""
     twice = base.model.linked_steps > 0 and base.options.future != "shared"
-    kinds = [_attack, partial(_point, future="shared")][: 1 + twice]
+    kinds: list[Callable[..., Any]] = [_attack, _shared] if twice else [_attack]
     answers = sweep.run([partial(kind, policy) for policy in policies.values() for kind in kinds])
     exposures: list[Exposure] = []
     kept: list[tuple[Exposure, Result]] = []
@@ -241,7 +241,9 @@ def _examine(sweep: Sweep, results: dict[str, Result], grids: dict[str, Any]) ->
     settings = ["margin", "radius_scale"][: 1 + bool(grids["radius_scale"] or _scalable(problem.model))]
     pairs = list(itertools.product(results, settings))
     policies = {name: result.problem.target for name, result in results.items()}
-    jobs = [partial(_limit, policies[name], _detached(results[name]), setting) for name, setting in pairs]
+    jobs: list[Job] = [
+        partial(_limit, policies[name], _detached(results[name]), setting) for name, setting in pairs
+    ]
     curves: dict[str, dict[str, Curve]] = {name: {} for name in results}
     for (name, setting), limit in zip(pairs, sweep.run(jobs), strict=True):
         limit, error = (None, limit.error) if isinstance(limit, Failure) else (limit, None)
@@ -251,7 +253,7 @@ def _examine(sweep: Sweep, results: dict[str, Result], grids: dict[str, Any]) ->
     wanted = [(name, setting, value) for name, setting in pairs for value in curves[name][setting].values]
     points = {(name, setting, _setting(problem, setting)): results[name] for name, setting in pairs}
     missing = [key for key in wanted if key not in points]
-    jobs = [partial(_point, policies[name], **{setting: value}) for name, setting, value in missing]
+    jobs = [partial(_point, policies[name], setting, value) for name, setting, value in missing]
     points |= dict(zip(missing, sweep.run(jobs), strict=True))
     for name, setting in pairs:
         curve = curves[name][setting]
@@ -302,13 +304,13 @@ def _detached(result: Result) -> Result:
     return replace(result, problem=None)  # type: ignore[arg-type]
 
 
-def _point(
-    policy: Ints, problem: Problem, margin: float = 0, radius_scale: float | None = None, future: str = ""
-) -> Point:
-    problem = problem.with_margin(margin) if margin else problem
-    problem = problem if radius_scale is None else problem.assuming(radius_scale=radius_scale)
-    problem = replace(problem, options=replace(problem.options, future=future)) if future else problem
-    return _as_point(_attack(policy, problem))
+def _shared(policy: Ints, problem: Problem) -> Point:
+    return _as_point(_attack(policy, replace(problem, options=replace(problem.options, future="shared"))))
+
+
+def _point(policy: Ints, setting: str, value: float, problem: Problem) -> Point:
+    changed = problem.with_margin(value) if setting == "margin" else problem.assuming(radius_scale=value)
+    return _as_point(_attack(policy, changed))
 
 
 def _limit(policy: Ints, result: Result, setting: str, problem: Problem) -> Limit | None:

@@ -41,9 +41,10 @@ def headline(audit: "Audit") -> str:
         proven = all(exposure.status == Status.INFEASIBLE for exposure in targets if exposure.cost is None)
         verdict = "has an attack under this program" if proven else "was found to have an attack"
         sentences.append(f"No {'other ' * bool(free)}target {verdict}.")
-        if shared := [exposure for exposure in targets[len(free) :] if exposure.shared.cost is not None]:
-            best = min(shared, key=lambda exposure: exposure.shared.cost or 0)
-            sentences.append(f"With a shared future, {best.name} costs {describe_point(best.shared)}.")
+    others = (exposure for exposure in targets[len(free) :] if exposure.shared.cost is not None)
+    best = min(others, key=lambda exposure: exposure.shared.cost or 0, default=None)
+    if best and (paid is None or (best.shared.cost or 0) < 0.999 * (paid.cost or 0)):
+        sentences.append(f"With a shared future, {best.name} costs {describe_point(best.shared)}.")
     return " ".join(sentences)
 
 

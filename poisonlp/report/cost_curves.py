@@ -1,7 +1,7 @@
 """The audit's picture: cost against the margin and against the radius scale."""
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from poisonlp.markov.result import Status
 from poisonlp.report.figures import literal, new_figure
@@ -9,42 +9,76 @@ from poisonlp.report.figures import literal, new_figure
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from poisonlp.report.audit import Audit
+    from poisonlp.report.audit import Audit, Curve
+
+_AUDITED: dict[str, Any] = {"color": "0.8", "linewidth": 3}
 
 
 def cost_curves(audit: "Audit") -> "Figure | None":
     """One line for each examined target. A setting with no attack at any value gets no panel."""
     details = {exposure.name: exposure.detail for exposure in audit.targets if exposure.detail}
-    drawn = (
-        setting
+    panels = {
+        setting: [detail.curves[setting] for detail in details.values()]
         for detail in details.values()
-        for setting, curve in detail.curves.items()
-        if any(point.cost is not None for point in curve.points)
-    )
-    if not (settings := sorted(set(drawn))):
+        for setting in detail.curves
+    }
+    if not (panels := {setting: curves for setting, curves in panels.items() if any(map(_attacked, curves))}):
         return None
-    figure = new_figure(9, 3.9)
+    figure = new_figure(9 if len(panels) > 1 else 7, 3.9)
     from matplotlib.lines import Line2D
 
-    for axes, setting in zip(figure.subplots(1, len(settings), squeeze=False)[0], settings, strict=True):
-        axes.axvline(audit.assumptions[setting], color="0.75", linewidth=3)
-        for index, detail in enumerate(details.values()):
-            curve, colour = detail.curves[setting], f"C{index}"
-            costs = [math.nan if point.cost is None else point.cost for point in curve.points]
-            axes.plot(curve.values, costs, "o-", color=colour, markersize=3.5, clip_on=False)
-            for value, point in zip(curve.values, curve.points, strict=True):
-                if point.status == Status.INFEASIBLE:
-                    axes.plot(
-                        value, 1, "x", color=colour, transform=axes.get_xaxis_transform(), clip_on=False
-                    )
-            if curve.limit and 0 < curve.limit.bound <= 2 * max(curve.values):
-                axes.axvline(curve.limit.bound, color=colour, linestyle=":", linewidth=1.2)
-        axes.set(xlabel=setting.replace("_", " "), ylabel="cost", xlim=(0, None), ylim=(0, None))
-        axes.spines[["top", "right"]].set_visible(False)
-    keys = [Line2D([], [], color=f"C{index}", marker="o", markersize=3.5) for index in range(len(details))]
-    keys += [Line2D([], [], color="0.75", linewidth=3), Line2D([], [], color="0.3", linestyle=":")]
-    names = [*(f"target {literal(name, 24)}" for name in details), "as audited", "infeasible beyond"]
+    for axes, (setting, curves) in zip(
+        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        _panel(axes, curves, setting.replace("_", " "), audit.assumptions[setting])
+    keys = [Line2D([], [], **_style(index)) for index in range(len(details))]
+    keys += [Line2D([], [], **_AUDITED), Line2D([], [], color="0.3", linestyle=":", marker="x")]
+    names = [*(literal(name, 20) for name in details), "as audited", "infeasible from here"]
     figure.legend(
         keys, names, loc="outside lower center", ncols=min(len(names), 6), frameon=False, fontsize=9
     )
     return figure
+
+
+def _attacked(curve: "Curve") -> list[float]:
+    return [value for value, point in zip(curve.values, curve.points, strict=True) if point.cost is not None]
+
+
+def _style(index: int) -> dict[str, Any]:
+    """Symmetric targets often cost the same, so a line must show through the next."""
+    line = "--" if index % 4 == 2 else "-"
+    return {
+        "color": f"C{index}",
+        "marker": "osD^"[index % 4],
+        "fillstyle": "none",
+        "markersize": 4.5,
+        "linestyle": line,
+    }
+
+
+def _panel(axes: Any, curves: list["Curve"], setting: str, audited: float) -> None:
+    # Infeasible values far past the last attack would squeeze the curves into a corner.
+    reach = 2 * max(value for curve in curves for value in _attacked(curve)) or math.inf
+    if audited <= reach:
+        axes.axvline(audited, **_AUDITED)
+    for index, curve in enumerate(curves):
+        costs = [point.cost for point in curve.points if point.cost is not None]
+        axes.plot(_attacked(curve), costs, clip_on=False, **_style(index))
+        refuted = [
+            at
+            for at, point in zip(curve.values, curve.points, strict=True)
+            if point.status == Status.INFEASIBLE
+        ]
+        if 0 < (edge := min([*refuted, curve.limit.bound if curve.limit else math.inf])) < reach:
+            axes.axvline(
+                edge,
+                color=f"C{index}",
+                linestyle=":",
+                linewidth=1.2,
+                marker="x",
+                markevery=[1],
+                clip_on=False,
+            )
+    label = setting if audited <= reach else f"{setting} (audited at {audited:g})"
+    axes.set(xlabel=label, ylabel="cost", xlim=(0, None), ylim=(0, None))
+    axes.spines[["top", "right"]].set_visible(False)

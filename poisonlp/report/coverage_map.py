@@ -122,8 +122,10 @@ def _mark(ruler: Any, axes: list[_Axis], line: Callable[..., Any], room: int) ->
         ruler.set_ticks(np.arange(len(texts)) + 0.5, texts)
         ruler.set_label_text(literal(" · ".join(axis.name for axis in axes)))
     else:
-        groups = np.arange(0, outer.size, math.ceil(outer.size / room))
-        ruler.set_ticks((groups + 0.5) * inner, [literal(outer.label(group), 20) for group in groups])
+        groups = range(0, outer.size, math.ceil(outer.size / room))
+        ruler.set_ticks(
+            (np.array(groups) + 0.5) * inner, [literal(outer.label(group), 20) for group in groups]
+        )
         within = "".join(f" (within each: {axis.size:,} {axis.name}s)" for axis in axes[1:])
         ruler.set_label_text(literal(outer.name + within))
     if outer.size <= 40:

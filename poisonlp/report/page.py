@@ -68,7 +68,6 @@ def _page(audit: Audit, title: str) -> Element:
     if (curves := cost_curves(audit)) is not None:
         _add(body, "h2", "Cost curves")
         _picture(body, curves, "Cost against the margin and the radius scale, for each examined target")
-        _add(body, "p", "A cross on the top edge marks a value that is proven infeasible.", "quiet")
     _add(body, "h2", "Coverage")
     _picture(body, coverage_map(audit.problem.model, audit.coverage), "The count of plays in every cell")
     _table(body, coverage_rows(audit.coverage), header=False)

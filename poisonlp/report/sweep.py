@@ -15,7 +15,7 @@ Progress = Callable[[int, int], None]
 # Seconds. Workers start only when this much work has been done without them and some is left.
 PATIENCE = 0.5
 # Shorter jobs spend their time in Python, where threads only take turns.
-SOLVER_BOUND = 0.1
+SOLVER_BOUND = 0.03
 WORTH_PROCESSES = 6.0
 
 
