@@ -1,11 +1,7 @@
 """The `poisonlp` command."""
 
-import atexit
-import io
 import logging
-import os
 import sys
-import threading
 from typing import Annotated
 
 import typer
@@ -13,7 +9,6 @@ import typer
 from poisonlp.cli import audit, game, markov
 from poisonlp.cli.output import Exit, note, say
 from poisonlp.errors import InputError
-from poisonlp.lp.watch import WORKER_NAME
 
 app = typer.Typer(
     help="How small a change to logged rewards makes every rational learner adopt a given policy?",
@@ -66,20 +61,3 @@ def main() -> None:
     except MemoryError:
         note("error: out of memory; use fewer states or steps, or --stream for a very long log")
         sys.exit(Exit.UNDECIDED)
-    except KeyboardInterrupt:
-        sys.exit(Exit.INTERRUPTED)
-
-
-def run() -> None:
-    """`main` as a process of its own."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        main()
-    except SystemExit as stop:
-        if not any(thread.name == WORKER_NAME for thread in threading.enumerate()):
-            raise
-        # A solver that still holds a thread can crash the interpreter's shutdown. So skip that, but for
-        # the handlers that remove temporary files. All output has been flushed as it was printed.
-        atexit._run_exitfuncs()
-        os._exit(stop.code if isinstance(stop.code, int) else 0)

@@ -26,7 +26,11 @@ from poisonlp.files import check_output
 
 _SWEEP = group(
     "The sweep",
-    details=(int, "N", "How many of the cheapest targets get curves and learners. Default: 4."),
+    details=(
+        int,
+        "N",
+        "How many of the cheapest targets get curves and learners. Default: 4, or 2 if large.",
+    ),
     margins=(str, "X,..", "The margins on the cost curve. Default: up to the largest achievable."),
     radius_scales=(
         str,

@@ -28,6 +28,8 @@ from poisonlp.report.effects import Lesson, Shift, lessons, shifts
 from poisonlp.report.sweep import Failure, Job, Progress, Sweep, open_sweep
 
 MAX_TARGETS = 4096
+# Examining a target takes some fifteen solves, so on a larger model fewer are examined by default.
+SMALL_CELLS = 500
 MEANING = (
     "A cost is the least change to the logged rewards at which this certificate forces every learner that "
     "plays an equilibrium of a plausible game to adopt the target. One particular learner may be misled for "
@@ -109,7 +111,7 @@ def audit(
     targets: Iterable[ArrayLike] | Mapping[str, ArrayLike] | None = None,
     *,
     focus: ArrayLike | None = None,
-    details: int = 4,
+    details: int | None = None,
     margins: Iterable[float] | None = None,
     radius_scales: Iterable[float] | None = None,
     jobs: int | None = None,
@@ -125,6 +127,8 @@ def audit(
     """
     base = Problem.pose(model, [0] * len(getattr(model, "action_counts", ())), **options)
     require_solver(base.options.solver)
+    if details is None:
+        details = 4 if base.model.counts.size <= SMALL_CELLS else 2
     validation.number("details", details, least=0)
     workers = None if jobs is None else int(validation.number("jobs", jobs, least=1))
     grids = {

@@ -11,7 +11,8 @@ if TYPE_CHECKING:
 
     from poisonlp.report.audit import Audit, Curve
 
-_AUDITED: dict[str, Any] = {"color": "0.8", "linewidth": 3}
+_AUDITED: dict[str, Any] = {"label": "as audited", "color": "0.8", "linewidth": 3}
+_EDGE: dict[str, Any] = {"label": "infeasible from here", "color": "0.3", "linestyle": ":", "linewidth": 1.2}
 
 
 def cost_curves(audit: "Audit") -> "Figure | None":
@@ -32,8 +33,11 @@ def cost_curves(audit: "Audit") -> "Figure | None":
     ):
         _panel(axes, curves, setting.replace("_", " "), audit.assumptions[setting])
     keys = [Line2D([], [], **_style(index)) for index in range(len(details))]
-    keys += [Line2D([], [], **_AUDITED), Line2D([], [], color="0.3", linestyle=":", marker="x")]
-    names = [*(literal(name, 20) for name in details), "as audited", "infeasible from here"]
+    names = [literal(name, 20) for name in details]
+    drawn = {line.get_label() for axes in figure.axes for line in axes.lines}
+    for mark in (mark for mark in (_AUDITED, _EDGE) if mark["label"] in drawn):
+        keys.append(Line2D([], [], **mark))
+        names.append(mark["label"])
     figure.legend(
         keys, names, loc="outside lower center", ncols=min(len(names), 6), frameon=False, fontsize=9
     )
@@ -70,15 +74,7 @@ def _panel(axes: Any, curves: list["Curve"], setting: str, audited: float) -> No
             if point.status == Status.INFEASIBLE
         ]
         if 0 < (edge := min([*refuted, curve.limit.bound if curve.limit else math.inf])) < reach:
-            axes.axvline(
-                edge,
-                color=f"C{index}",
-                linestyle=":",
-                linewidth=1.2,
-                marker="x",
-                markevery=[1],
-                clip_on=False,
-            )
+            axes.axvline(edge, **_EDGE | {"color": f"C{index}"})
     label = setting if audited <= reach else f"{setting} (audited at {audited:g})"
     axes.set(xlabel=label, ylabel="cost", xlim=(0, None), ylim=(0, None))
     axes.spines[["top", "right"]].set_visible(False)

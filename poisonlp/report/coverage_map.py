@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 # More rows or columns than this would be thinner than a pixel.
 MOST_ROWS, MOST_COLUMNS = 400, 720
-EMPTY, IMPOSSIBLE = "#1b1b1b", "#e6e6e6"
+EMPTY, IMPOSSIBLE = "#1b1b1b", "#b4b4b4"
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,8 @@ def _mark(ruler: Any, axes: list[_Axis], line: Callable[..., Any], room: int) ->
         ruler.set_ticks(
             (np.array(groups) + 0.5) * inner, [literal(outer.label(group), 20) for group in groups]
         )
-        within = "".join(f" (within each: {axis.size:,} {axis.name}s)" for axis in axes[1:])
-        ruler.set_label_text(literal(outer.name + within))
+        within = (f", then {axis.name} ({axis.label(0)} to {axis.label(axis.size - 1)})" for axis in axes[1:])
+        ruler.set_label_text(literal(outer.name + "".join(within), 80))
     if outer.size <= 40:
         for group in range(1, outer.size):
             line(group * inner, color="white", linewidth=1.2)
