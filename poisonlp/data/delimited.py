@@ -13,14 +13,15 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from poisonlp.arrays import Floats, Ints
+from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.data.overlap import overlapped
 from poisonlp.data.table import MAX_TITLE_ROWS, ROW, Expected, Patch, Table, distinct, header_score, spell
 from poisonlp.data.text import Text
 from poisonlp.errors import InputError
 
 SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 18
-_CHUNK_BYTES = 1 << 21
+_CHUNK_BYTES = 1 << 20
 _SURPLUS = "\0surplus"
 _QUOTE, _RETURN = b'"\r'
 
@@ -114,37 +115,47 @@ class Delimited(Table):
         return []
 
     def _pieces(self, data: Any, patch: Patch) -> Iterator[bytes | memoryview]:
-        head = data[: self.body]
-        names = head.rstrip(b"\r\n")
-        added = io.StringIO()
-        if patch.columns[0] not in self.schema:
+        head, adding = data[: self.body], not set(patch.columns) <= set(self.schema)
+        names, added = head.rstrip(b"\r\n"), io.StringIO()
+        if adding:
             csv.writer(added, delimiter=self.separator, lineterminator="").writerow(["", *patch.columns])
         yield names + added.getvalue().encode() + head[len(names) :]
 
-        position, row, size = self.body, 0, _CHUNK_BYTES
+        def edit(job: tuple[Ints, int, Floats]) -> memoryview:
+            chunk, padding, values = job
+            spans = self._additions if adding else self._replacements
+            piece = (
+                _splice(chunk, *spans(chunk, *self._split(chunk), values, patch)) if patch.columns else chunk
+            )
+            return piece[: len(piece) - padding].data
+
+        yield from overlapped(edit, self._chunks(data, patch))
+
+    def _chunks(self, data: Any, patch: Patch) -> Iterator[tuple[Ints, int, Floats]]:
+        """Whole records, how many bytes were added to end the last one, and their new values."""
+        position, row, size, newline = self.body, 0, _CHUNK_BYTES, self.newline.encode()
         while position < len(data):
-            raw = data[position : position + size]
-            unended = position + size >= len(data) and not raw.endswith(self.newline.encode())
-            chunk = np.frombuffer(raw + self.newline.encode() * unended, np.uint8)
-            bounds, records = self._split(chunk)
-            if len(records) == 1:
-                if position + size >= len(data):
-                    raise self.diagnose() or InputError(f"{self.place(row)}: the row has no end")
+            raw, final = data[position : position + size], position + size >= len(data)
+            padding = int(final and not raw.endswith(newline))
+            chunk = np.frombuffer(raw + newline * padding, np.uint8)
+            ends = self._unquoted(chunk, chunk == ord(newline))
+            if count := int(np.count_nonzero(ends)):
+                length = ends.tobytes().rindex(1) + 1
+                yield chunk[:length], padding, patch.values(row, row + count)
+                position, row = position + length, row + count
+            elif final:
+                raise self.diagnose() or InputError(f"{self.place(row)}: the row has no end")
+            else:
                 size *= 2
-                continue
-            chunk = chunk[: bounds[records[-1]] + 1]
-            values = patch.values(row, row + len(records) - 1)
-            spans = self._additions if added.tell() else self._replacements
-            piece = _splice(chunk, *spans(chunk, bounds, records, values, patch))
-            yield piece[: len(piece) - unended].data
-            position, row = position + len(chunk), row + len(values)
+
+    def _unquoted(self, chunk: Ints, found: Bools) -> Bools:
+        return found & ~np.logical_xor.accumulate(chunk == _QUOTE) if self.quoted else found
 
     def _split(self, chunk: Ints) -> tuple[Ints, Ints]:
         """Cell k of record r lies between the bytes bounds[records[r] + k] and the next bound."""
-        special = (chunk == ord(self.separator)) | (chunk == ord(self.newline))
-        if self.quoted:
-            special &= ~np.logical_xor.accumulate(chunk == _QUOTE)
-        marks = np.flatnonzero(special)
+        marks = np.flatnonzero(
+            self._unquoted(chunk, (chunk == ord(self.separator)) | (chunk == ord(self.newline)))
+        )
         return np.r_[-1, marks], np.r_[0, np.flatnonzero(chunk[marks] == ord(self.newline)) + 1]
 
     def _replacements(

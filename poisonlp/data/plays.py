@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.data.layout import MAX_PLAYERS
+from poisonlp.data.overlap import overlapped
 from poisonlp.data.rows import Coding
 from poisonlp.data.values import BLANK
 from poisonlp.errors import InputError
@@ -42,9 +44,11 @@ class Plays:
     rewards: Floats | None
     locked: Bools | None
 
-    def __getitem__(self, index: Any) -> Self:
+    def __getitem__(self, index: Ints) -> Self:
         arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(self, **{name: array[index] for name, array in arrays.items() if array is not None})
+        return replace(
+            self, **{name: _gather(array, index) for name, array in arrays.items() if array is not None}
+        )
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -62,16 +66,17 @@ class Linker:
         self._decode(rows)
         order = self._order(rows)
         if order is not None:
-            for name in rows:
-                rows[name] = rows[name][order]
+            rows = dict(overlapped(lambda name: (name, _gather(rows.pop(name), order)), list(rows)))
         if self.layout.player:
             self._widen(rows)
         plays = self._link(rows)
         if order is not None:
-            plays = plays[np.argsort(plays.rows.min(axis=1))]
+            places = np.full(len(order), -1, np.int32 if len(order) < 2**31 else np.int64)
+            places[order.reshape(len(plays), -1)[:, 0]] = np.arange(len(plays))
+            plays = plays[places[places >= 0]]
         if (skipped := (plays.joint < 0) | (plays.states < 0)).any():
             self.skipped += int(skipped.sum())
-            plays = plays[~skipped]
+            plays = plays[np.flatnonzero(~skipped)]
         self._check_rewards(plays)
         return plays
 
@@ -83,15 +88,18 @@ class Linker:
         meanings |= {name: (coding.flags, columns) for name, columns in flags.items()}
         for name, (meaning, columns) in meanings.items():
             if columns:
-                rows[name] = meaning.take(rows[name])
+                rows[name] = meaning[rows[name]]
                 if rows[name].min() < 0:
                     row = rows["row"][rows[name].argmin()]
                     column = min(columns, key=lambda column: self.table.cell(row, column))
                     raise self.table.fault(row, column, "but it must be true or false (or 1 or 0)")
         if layout.next_state:
-            rows["next_state"] = coding.states.take(rows["next_state"])
+            rows["next_state"] = coding.states[rows["next_state"]]
         if layout.step:
-            rows["step"] -= coding.names.first_step
+            first, span = coding.names.first_step, int(rows["step"].max()) - coding.names.first_step
+            rows["step"] = (rows["step"] - np.int64(first) if first else rows["step"]).astype(
+                np.int32 if span < 2**31 // MAX_PLAYERS else np.int64
+            )
         elif layout.episode:
             # Without steps, the order of the rows is all there is.
             keys = pl.DataFrame({name: rows[name] for name in ("episode", "player") if name in rows})
@@ -111,8 +119,8 @@ class Linker:
             episodes = np.sort(rows["episode"][starts]) if "episode" in rows else starts[:1]
             if (episodes[1:] != episodes[:-1]).all():
                 return None
-        keys = pl.DataFrame([rows["episode"], step] if "episode" in rows else [step], orient="col")
-        return keys.select(pl.arg_sort_by(keys.columns, maintain_order=True)).to_series().to_numpy()
+        # One key sorts several times faster than two. The hashes lie far enough apart to leave room for steps.
+        return np.argsort((rows["episode"] >> 1) + step.astype(np.uint64) if "episode" in rows else step)
 
     @property
     def _sequential(self) -> bool:
@@ -124,7 +132,7 @@ class Linker:
         seats, starts = rows.pop("player"), _starts(rows)
         starts[1:] |= rows["step"][1:] != rows["step"][:-1]
         if (again := ~starts[1:] & (seats[1:] == seats[:-1])).any():
-            first, second = rows["row"][again.argmax() :][:2]
+            first, second = sorted(rows["row"][again.argmax() :][:2])
             raise InputError(
                 f"{table.place(second)}: player {players[seats[again.argmax()]]} already has row "
                 f"{table.row_number(first)} in {self._describe(second)}; --episode must single out one game"
@@ -139,7 +147,7 @@ class Linker:
             )
         for name in list(rows):
             values = rows.pop(name).reshape(-1, len(players))
-            if name == "row":
+            if name in ("row", "rewards"):
                 rows[name] = values
             elif name.endswith("0"):
                 rows |= {f"{name[:-1]}{seat}": values[:, seat] for seat in range(len(players))}
@@ -159,7 +167,7 @@ class Linker:
         if self.layout.step:
             self._check_steps(rows["step"], starts, origins[:, 0])
         joint = self._joint(rows, origins)
-        states = rows["state"] if "state" in rows else np.zeros(size, np.int32)
+        states = rows["state"] if "state" in rows else np.zeros(size, np.int8)
         last = np.roll(starts, -1)
         if self.coding.reading.state_from:
             following = np.where(joint < 0, BLANK, joint + 1)
@@ -171,15 +179,16 @@ class Linker:
             self.conflicts += int(((given >= 0) & ~last & (given != following)).sum())
             following = np.where(given >= 0, given, following)
         pooled = self.coding.reading.pool or "step" not in rows
+        locks = [rows[name] > 0 for name in rows if name.startswith("lock")]
         return Plays(
             origins,
-            np.zeros(size, np.int32) if pooled else rows["step"].astype(np.int32),
+            np.zeros(size, np.int32) if pooled else rows["step"].astype(np.int32, copy=False),
             states,
             joint,
             following,
             self._ends(rows, last, origins[:, 0]),
-            _stack(rows, "reward", float),
-            _stack(rows, "lock", bool),
+            rows.get("rewards"),
+            np.stack(locks, axis=1) if locks else None,
         )
 
     def _check_steps(self, steps: Ints, starts: Bools, origins: Ints) -> None:
@@ -197,14 +206,15 @@ class Linker:
         row, first = origins[play], self.coding.names.first_step
         place, episode = self.table.place(row), self._describe(row, step=False)
         if not starts[play] and steps[play] == steps[play - 1]:
+            earlier, later = sorted(origins[play - 1 : play + 1])
             hint = "" if self.layout.episode else "; name the columns that tell episodes apart with --episode"
             raise InputError(
-                f"{place}: step {steps[play] + first} of {episode} is repeated: "
-                f"it is also in row {self.table.row_number(origins[play - 1])}{hint}"
+                f"{self.table.place(later)}: step {int(steps[play]) + first} of {episode} is repeated: "
+                f"it is also in row {self.table.row_number(earlier)}{hint}"
             )
-        missing = first + (0 if starts[play] else steps[play - 1] + 1)
+        missing = first + (0 if starts[play] else int(steps[play - 1]) + 1)
         raise InputError(
-            f"{place}: step {missing} of {episode} is missing before step {steps[play] + first}; "
+            f"{place}: step {missing} of {episode} is missing before step {int(steps[play]) + first}; "
             f"every episode starts at step {first} and has no gaps, unless --pool ignores the order"
         )
 
@@ -213,7 +223,7 @@ class Linker:
         coding = self.coding
         joint, idle = np.zeros(len(origins), np.int32), np.zeros(len(origins), bool)
         for seat, (meaning, labels) in enumerate(zip(coding.actions, coding.names.actions, strict=True)):
-            actions = meaning.take(rows.pop(f"action{seat}"))
+            actions = meaning[rows.pop(f"action{seat}")]
             if actions.min() < 0:
                 if coding.reading.skip_actions is None:
                     row, column = source(origins[actions.argmin()], seat, self.layout.actions)
@@ -265,6 +275,11 @@ def source(origin: Ints, seat: int, columns: tuple[str, ...]) -> tuple[int, str]
     return origin[seat % len(origin)], columns[seat % len(columns)]
 
 
+def _gather(array: Any, index: Ints) -> Any:
+    """Rows of an array, with each column kept contiguous."""
+    return array.T.take(index, axis=-1).T
+
+
 def _starts(rows: Columns) -> Bools:
     """Where an episode starts. Without an episode column, the log is one episode."""
     starts = np.zeros(len(rows["row"]), bool)
@@ -272,11 +287,3 @@ def _starts(rows: Columns) -> Bools:
         np.not_equal(rows["episode"][1:], rows["episode"][:-1], out=starts[1:])
     starts[0] = True
     return starts
-
-
-def _stack(rows: Columns, prefix: str, dtype: type) -> Any:
-    names = [name for name in rows if name.startswith(prefix)]
-    stacked: Any = np.empty((len(rows["row"]), len(names)), dtype, order="F")
-    for index, name in enumerate(names):
-        stacked[:, index] = rows.pop(name)
-    return stacked if names else None

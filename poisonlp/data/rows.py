@@ -7,12 +7,15 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Ints
 from poisonlp.data.filters import Condition, conditions
 from poisonlp.data.layout import MAX_PLAYERS, Layout, Reading, split
+from poisonlp.data.overlap import overlapped
 from poisonlp.data.spool import Spool
 from poisonlp.data.table import ROW, Table, listing
 from poisonlp.data.values import JOINER, Numbers, Vocabulary, in_order, key, whole_numbers
@@ -57,7 +60,8 @@ class Coding:
 
 class Coder:
     """Coded rows have the columns row, episode (a hash), step, state, next_state, player, terminated,
-    truncated, and action0, reward0, lock0 and so on, each where the log has it.
+    truncated, and action0, reward0, lock0 and so on, each where the log has it. As arrays, the rewards
+    are joined into one, (rows, columns).
     """
 
     def __init__(self, table: Table, layout: Layout, reading: Reading, check_size: SizeCheck) -> None:
@@ -74,23 +78,27 @@ class Coder:
         filters = [Condition(text, table, reading.decimal) for text in conditions(reading.where)]
         stream = table.exceeds(STREAM_ROWS) if reading.stream is None else reading.stream
         spool, parts = Spool(stream), math.ceil(table.height / PART_ROWS) if stream else 1
-        for batch in table.batches([*self.layout.used, *(condition.column for condition in filters)]):
+
+        def code(batch: pl.DataFrame) -> dict[int, dict[str, Any]]:
             for condition in filters:
                 batch = condition.keep(batch)
-            if len(batch):
-                for part, rows in self._deal(self._code(batch), parts):
-                    spool.append(part, {column.name: column.to_numpy() for column in rows})
+            return self._deal(self._code(batch), parts) if len(batch) else {}
+
+        batches = table.batches([*self.layout.used, *(condition.column for condition in filters)])
+        for dealt in overlapped(code, batches):
+            for part, rows in dealt.items():
+                spool.append(part, rows)
         if not spool.numbers():
             cause = f"no row meets {listing(conditions(reading.where))}" if filters else "there are no rows"
             raise InputError(f"{table.name}: {cause}" + ("" if filters else "; the log is empty"))
         return spool, self._coding()
 
-    def _deal(self, rows: pl.DataFrame, parts: int) -> list[tuple[int, pl.DataFrame]]:
+    def _deal(self, rows: pl.DataFrame, parts: int) -> dict[int, dict[str, Any]]:
         if parts == 1 or (not self.layout.episode and self.layout.step):
-            return [(0, rows)]
+            return {0: _arrays(rows)}
         part = pl.col("episode") % parts if self.layout.episode else pl.col("row") // PART_ROWS
         groups = rows.with_columns(part=part).partition_by("part", as_dict=True, include_key=False)
-        return [(number, group) for (number,), group in groups.items()]
+        return {number: _arrays(group) for (number,), group in groups.items()}
 
     def _code(self, batch: pl.DataFrame) -> pl.DataFrame:
         table, layout = self.table, self.layout
@@ -194,3 +202,12 @@ class Coder:
                 label for label in dict.fromkeys(declared.categories.str.strip_chars()) if label in labels
             ]
         return in_order(list(labels))
+
+
+def _arrays(rows: pl.DataFrame) -> dict[str, Any]:
+    """Each as narrow as its values allow, since fresh memory costs more time than the arithmetic does."""
+    rewards = [name for name in rows.columns if name.startswith("reward")]
+    arrays = {column.name: column.to_numpy() for column in rows.drop(rewards)}
+    for name in arrays.keys() - {"row", "episode"}:
+        arrays[name] = arrays[name].astype(np.min_scalar_type(-int(np.abs(arrays[name]).max()) - 1))
+    return arrays | ({"rewards": rows.select(rewards).to_numpy(order="fortran")} if rewards else {})

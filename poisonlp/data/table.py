@@ -17,7 +17,7 @@ import polars as pl
 from poisonlp.arrays import Floats
 from poisonlp.errors import InputError
 
-BATCH_ROWS = 500_000
+BATCH_ROWS = 250_000
 MAX_TITLE_ROWS = 100
 ROW = "\0row"
 

@@ -2,6 +2,7 @@
 
 import codecs
 import mmap
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Self
 
 from poisonlp.errors import InputError
 
-_BLOCK = 1 << 20
+_BLOCK = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +49,12 @@ class Text:
 
 
 def _is_utf8(path: Path) -> bool:
-    decoder = codecs.getincrementaldecoder("utf-8")()
     with path.open("rb") as file:
+        # UTF-16 without a mark is valid UTF-8, but full of zero bytes.
+        if b"\0" in file.peek():
+            return False
         try:
-            return not any(
-                "\0" in decoder.decode(block) for block in iter(lambda: file.read(_BLOCK), b"")
-            ) and (not decoder.decode(b"", final=True))
+            deque(codecs.iterdecode(iter(lambda: file.read(_BLOCK), b""), "utf-8"), maxlen=0)
         except UnicodeDecodeError:
             return False
+    return True

@@ -57,7 +57,9 @@ class Vocabulary:
     def positions(self, labels: Sequence[str]) -> Ints:
         """By code, the text's position among `labels`, or BLANK."""
         position = {label: index for index, label in enumerate(labels)}
-        return np.array([position.get(text, BLANK) for text in self.texts()], np.int32)
+        return np.array(
+            [position.get(text, BLANK) for text in self.texts()], np.min_scalar_type(-len(labels) - 1)
+        )
 
     def flags(self) -> Ints:
         """By code, 1 for true, 0 for false or blank, and BLANK for anything else."""

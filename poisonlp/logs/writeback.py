@@ -14,6 +14,7 @@ import polars as pl
 from poisonlp.arrays import Floats, Ints
 from poisonlp.data.formats import FORMATS, format_of, is_path, open_table, write_frame
 from poisonlp.data.nfg import Nfg, write_nfg
+from poisonlp.data.overlap import overlapped
 from poisonlp.data.spool import Spool
 from poisonlp.data.table import ROW, Patch
 from poisonlp.data.values import Numbers
@@ -125,15 +126,17 @@ def _read_back(log: "Log", patch: Patch, draft: Path, out: Path) -> None:
     )
     columns = [table.require(name) for name in patch.columns]
     numbers = Numbers(table, columns, patch.mark if _same_format(log, draft) else ".")
-    found = 0
-    for batch in table.batches(columns):
-        if not len(batch):
-            continue
+
+    def matches(batch: pl.DataFrame) -> int:
         start, stop = batch[ROW][0], batch[ROW][-1] + 1
         wanted = patch.values(start, stop)
         wanted = wanted if len(batch) == stop - start else wanted[batch[ROW].to_numpy() - start]
-        for column, values in zip(columns, wanted.T, strict=True):
-            found += int(np.count_nonzero(numbers(batch[column]).to_numpy() == values))
+        return sum(
+            int(np.count_nonzero(numbers(batch[column]).to_numpy() == values))
+            for column, values in zip(columns, wanted.T, strict=True)
+        )
+
+    found = sum(overlapped(matches, filter(len, table.batches(columns))))
     if found != patch.size:
         raise InputError(
             f"{out}: {patch.size - found:,} rewards did not read back as written, so nothing was saved"

@@ -64,7 +64,7 @@ class Horizon:
         ended = plays.ends == End.TERMINATED
         if self.ends == "terminal":
             ended |= (plays.ends == End.UNSAID) & (self.episodic | (plays.following < 0))
-        return np.where(self.continuing(plays), np.where(ended, absorbing, plays.following), -1)
+        return np.where(self.continuing(plays), np.where(ended, np.int32(absorbing), plays.following), -1)
 
 
 @dataclass(frozen=True, eq=False)
