@@ -6,6 +6,7 @@ table that `load` treats like an .nfg file: known exactly, so with no radii and 
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import count, product
 from typing import Any
 
@@ -142,8 +143,8 @@ def collect_pettingzoo(
         env,
         {agent: env.action_space(agent) for agent in agents},
         step,
-        state and (lambda observations: state(env, observations)),
-        policy and (lambda observations: [policy(agent, observations[agent]) for agent in agents]),
+        partial(state, env) if state else None,
+        (lambda seen: [policy(agent, seen[agent]) for agent in agents]) if policy else None,
         episodes,
         steps,
         seed,
@@ -159,7 +160,7 @@ def collect_gymnasium(
     steps: int | None = None,
     seed: int = 0,
 ) -> pl.DataFrame:
-    """Play an environment with discrete actions. `state(observation)` is by default the observation itself."""
+    """Play an environment with discrete actions. `state(observation)` defaults to the observation."""
 
     def step(joint: list[Any]) -> tuple[Any, list[float], bool, bool]:
         observation, reward, ended, cut, _ = env.step(joint[0])

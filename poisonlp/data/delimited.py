@@ -15,7 +15,8 @@ import polars as pl
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.data.overlap import overlapped
-from poisonlp.data.table import MAX_TITLE_ROWS, ROW, Expected, Patch, Table, distinct, header_score, spell
+from poisonlp.data.patch import Patch
+from poisonlp.data.table import MAX_TITLE_ROWS, ROW, Expected, Table, distinct, header_score, spell
 from poisonlp.data.text import Text
 from poisonlp.errors import InputError
 

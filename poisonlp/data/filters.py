@@ -21,6 +21,7 @@ class Condition:
             raise InputError(f"where must look like COLUMN=A,B or COLUMN!=A or COLUMN>5, not {text!r}")
         self.table, self.column = table, table.require(match[1].strip())
         self.sign, self.labels = match[2], split(match[3]) or [""]
+        self.met: set[str] = set()
         self.numbers = Numbers(table, [self.column], decimal)
         if self.sign in _ORDERS:
             try:
@@ -30,7 +31,9 @@ class Condition:
 
     def keep(self, batch: pl.DataFrame) -> pl.DataFrame:
         if self.sign not in _ORDERS:
-            among = self.table.text(self.column).str.strip_chars().fill_null("").is_in(self.labels)
+            texts = batch.select(self.table.text(self.column).str.strip_chars().fill_null("")).to_series()
+            among = texts.is_in(self.labels)
+            self.met.update(texts.filter(among).unique())
             return batch.filter(~among if self.sign == "!=" else among)
         values = self.numbers(batch[self.column]).fill_nan(None)
         if values.has_nulls():
@@ -41,6 +44,13 @@ class Condition:
                 batch[ROW].filter(values.is_null())[0], self.column, cause, f"is blank, {cause}"
             )
         return batch.filter(_ORDERS[self.sign](values, self.limit))
+
+    def warnings(self) -> list[str]:
+        """A label that no row has is most likely misspelt."""
+        unmet = [] if self.sign in _ORDERS else [label for label in self.labels if label not in self.met]
+        return [
+            f"{self.table.name}: --where names {self.column} {label!r}, which no row has" for label in unmet
+        ]
 
 
 def conditions(where: str | Sequence[str] | None) -> list[str]:

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import polars as pl
 
@@ -13,6 +14,7 @@ from poisonlp.data.nfg import Nfg
 from poisonlp.data.table import Expected, Table, as_text, first_line
 from poisonlp.data.workbook import Workbook, write_workbook
 from poisonlp.errors import InputError
+from poisonlp.files import PathLike
 
 FORMATS = {
     ".csv": "csv",
@@ -25,6 +27,23 @@ FORMATS = {
     ".nfg": "nfg",
 }
 _UNREAD = (".xls", ".ods", ".gz", ".zst", ".zip", ".efg", ".json", ".npy", ".npz", ".pkl", ".hdf5", ".h5")
+
+
+@dataclass(frozen=True)
+class Stamp:
+    """A file as it was when it was read."""
+
+    path: Path
+    size: int
+    modified: int
+
+    @classmethod
+    def of(cls, path: PathLike) -> Self:
+        status = os.stat(path)
+        return cls(Path(path).resolve(), status.st_size, status.st_mtime_ns)
+
+    def unchanged(self) -> bool:
+        return self.path.exists() and self == self.of(self.path)
 
 
 def is_path(source: Any) -> bool:
@@ -70,7 +89,7 @@ def _to_polars(source: Any) -> pl.LazyFrame:
         return source.lazy().clone()
     try:
         if isinstance(source, Mapping | list):
-            return pl.LazyFrame(source, infer_schema_length=None)
+            return pl.LazyFrame(source, infer_schema_length=None, strict=False)
         import narwhals
 
         return narwhals.from_native(source).lazy().collect().to_polars().lazy()

@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,9 +12,12 @@ from typing import Any, Self
 
 import polars as pl
 
-from poisonlp.data.table import BATCH_ROWS, Patch, Table, first_line
+from poisonlp.data.patch import Patch
+from poisonlp.data.table import BATCH_ROWS, Table, first_line
 from poisonlp.data.text import Text
 from poisonlp.errors import InputError
+
+_NOT_FINITE = re.compile(rb'("(?:[^"\\\n]|\\.)*+"?)|NaN|-?Infinity')
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -27,9 +31,11 @@ class JsonLines(Table):
         with content.view() as data:
             if data[:3] == codecs.BOM_UTF8:
                 source = data[3:]
-        try:
-            types = pl.scan_ndjson(source, infer_schema_length=None).collect_schema()
-        except pl.exceptions.PolarsError:
+        if (types := _infer(source)) is None:
+            # Python writes NaN and Infinity, which JSON lacks. They read as missing.
+            raw = source.read_bytes() if isinstance(source, Path) else source
+            source = _NOT_FINITE.sub(lambda match: match[1] or b"null", raw)
+        if types is None and (types := _infer(source)) is None:
             # Either a line is at fault, or a key holds values of types that only text can hold together.
             types = pl.Schema({key: pl.String for row in _objects(content, str(path)) for key in row})
         if not types:
@@ -71,6 +77,13 @@ class JsonLines(Table):
             yield line
 
 
+def _infer(source: Path | bytes) -> pl.Schema | None:
+    try:
+        return pl.scan_ndjson(source, infer_schema_length=None).collect_schema()
+    except pl.exceptions.PolarsError:
+        return None
+
+
 def _lines(content: Text) -> Iterator[bytes]:
     with (
         content.source.open("rb") if isinstance(content.source, Path) else io.BytesIO(content.source) as file
@@ -83,13 +96,10 @@ def _payload(line: bytes) -> bytes:
 
 
 def _objects(content: Text, name: str) -> Iterator[dict[str, Any]]:
-    def refuse(constant: str) -> None:
-        raise ValueError(f"{constant} is not a finite number")
-
     for number, line in enumerate(_lines(content), 1):
         if payload := _payload(line):
             try:
-                row = json.loads(payload, parse_constant=refuse)
+                row = json.loads(payload)
             except (ValueError, RecursionError) as error:
                 cause = getattr(error, "msg", None) or first_line(error)
                 raise InputError(f"{name}, row {number}: not valid JSON: {cause}") from error

@@ -71,7 +71,7 @@ def split(names: str | Sequence[object] | None) -> list[str]:
 
 @dataclass(frozen=True)
 class Layout:
-    """The table's columns for each role. A log is long if it has a player column; else `players` names them."""
+    """The table's columns for each role. A wide log has `players`, and a long one a `player` column."""
 
     episode: tuple[str, ...]
     step: tuple[str, ...]
@@ -116,8 +116,8 @@ class Layout:
                 raise InputError(f"{name}: --{role} takes one column")
         if self.next_state and len(self.next_state) != len(self.state):
             raise InputError(
-                f"{name}: the next state is in {listing(self.next_state)}, so the state needs as many columns, "
-                f"not {len(self.state)}; name them with --state and --next-state"
+                f"{name}: {len(self.next_state)} next-state columns ({listing(self.next_state)}), but "
+                f"{len(self.state)} state columns; name them with --state and --next-state"
             )
         if self.player and not (self.episode or self.step):
             raise InputError(f"{name}: with a row for each player, --episode must say which rows form a play")

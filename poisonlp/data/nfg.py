@@ -16,7 +16,8 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Floats
-from poisonlp.data.table import Patch, Table, distinct
+from poisonlp.data.patch import Patch
+from poisonlp.data.table import Table, distinct
 from poisonlp.errors import InputError
 from poisonlp.files import read_text
 

@@ -1,8 +1,8 @@
 """Coded rows to plays: one joint action in one state, with its rewards and what followed it."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from enum import IntEnum
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -10,13 +10,11 @@ import polars as pl
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.data.layout import MAX_PLAYERS
 from poisonlp.data.overlap import overlapped
-from poisonlp.data.rows import Coding
+from poisonlp.data.rows import Coding, Columns, gather
 from poisonlp.data.values import BLANK
 from poisonlp.errors import InputError
 
 MAX_REWARD = 1e100
-
-Columns = dict[str, Any]
 
 
 class End(IntEnum):
@@ -32,7 +30,7 @@ class Plays:
 
     rows: (plays, 1) in a wide log, (plays, n) in a long one.
     steps: from 0. joint: the joint action's number, in C order. following: the next state, or BLANK.
-    rewards: (plays, n), or None if the log holds none. locked: (plays, 1) or (plays, n), or None.
+    rewards: (plays, n). locked: (plays, 1) or (plays, n). Either has no columns if the log has none.
     """
 
     rows: Ints
@@ -41,14 +39,11 @@ class Plays:
     joint: Ints
     following: Ints
     ends: Ints
-    rewards: Floats | None
-    locked: Bools | None
+    rewards: Floats
+    locked: Bools
 
     def __getitem__(self, index: Ints) -> Self:
-        arrays = {field.name: getattr(self, field.name) for field in fields(self)}
-        return replace(
-            self, **{name: _gather(array, index) for name, array in arrays.items() if array is not None}
-        )
+        return type(self)(*(gather(getattr(self, field.name), index) for field in fields(self)))
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -66,12 +61,12 @@ class Linker:
         self._decode(rows)
         order = self._order(rows)
         if order is not None:
-            rows = dict(overlapped(lambda name: (name, _gather(rows.pop(name), order)), list(rows)))
+            rows = dict(overlapped(lambda name: (name, gather(rows.pop(name), order)), list(rows)))
         if self.layout.player:
             self._widen(rows)
         plays = self._link(rows)
         if order is not None:
-            places = np.full(len(order), -1, np.int32 if len(order) < 2**31 else np.int64)
+            places = np.full(len(order), -1)
             places[order.reshape(len(plays), -1)[:, 0]] = np.arange(len(plays))
             plays = plays[places[places >= 0]]
         if (skipped := (plays.joint < 0) | (plays.states < 0)).any():
@@ -119,7 +114,7 @@ class Linker:
             episodes = np.sort(rows["episode"][starts]) if "episode" in rows else starts[:1]
             if (episodes[1:] != episodes[:-1]).all():
                 return None
-        # One key sorts several times faster than two. The hashes lie far enough apart to leave room for steps.
+        # One key sorts several times faster than two. The hashes leave ample room between them for steps.
         return np.argsort((rows["episode"] >> 1) + step.astype(np.uint64) if "episode" in rows else step)
 
     @property
@@ -153,9 +148,10 @@ class Linker:
                 rows |= {f"{name[:-1]}{seat}": values[:, seat] for seat in range(len(players))}
             elif name not in ("episode", "step") and (differs := values != values[:, :1]).any():
                 play, seat = np.argwhere(differs)[0]
+                origins = rows["row"][play]
                 raise InputError(
-                    f"{table.place(rows['row'][play, seat])}: {', '.join(getattr(self.layout, name))} differs "
-                    f"from row {table.row_number(rows['row'][play, 0])} of the same play, but players share it"
+                    f"{table.place(origins[seat])}: {', '.join(getattr(self.layout, name))} differs "
+                    f"from row {table.row_number(origins[0])} of the same play, but players share it"
                 )
             else:
                 rows[name] = values[:, 0]
@@ -187,8 +183,8 @@ class Linker:
             joint,
             following,
             self._ends(rows, last, origins[:, 0]),
-            rows.get("rewards"),
-            np.stack(locks, axis=1) if locks else None,
+            rows.get("rewards", np.empty((size, 0))),
+            np.stack(locks, axis=1) if locks else np.empty((size, 0), bool),
         )
 
     def _check_steps(self, steps: Ints, starts: Bools, origins: Ints) -> None:
@@ -226,7 +222,7 @@ class Linker:
             actions = meaning[rows.pop(f"action{seat}")]
             if actions.min() < 0:
                 if coding.reading.skip_actions is None:
-                    row, column = source(origins[actions.argmin()], seat, self.layout.actions)
+                    row, column = source(origins[actions < 0].min(axis=0), seat, self.layout.actions)
                     hint = "is blank; if that is a missed move, leave such plays out with --skip-actions ''"
                     raise self.table.fault(row, column, "", hint)
                 idle |= actions < 0
@@ -249,11 +245,7 @@ class Linker:
 
     def _check_rewards(self, plays: Plays) -> None:
         rewards = plays.rewards
-        if (
-            rewards is not None
-            and len(plays)
-            and not -MAX_REWARD <= rewards.min() <= rewards.max() <= MAX_REWARD
-        ):
+        if not -MAX_REWARD <= rewards.min(initial=0) <= rewards.max(initial=0) <= MAX_REWARD:
             play, seat = np.argwhere(~(np.abs(rewards) <= MAX_REWARD))[0]
             row, column = source(plays.rows[play], seat, self.layout.rewards)
             limit = f" within ±{MAX_REWARD:g}" if np.isfinite(rewards[play, seat]) else ""
@@ -273,11 +265,6 @@ class Linker:
 def source(origin: Ints, seat: int, columns: tuple[str, ...]) -> tuple[int, str]:
     """The row and column that hold one player's part of a play."""
     return origin[seat % len(origin)], columns[seat % len(columns)]
-
-
-def _gather(array: Any, index: Ints) -> Any:
-    """Rows of an array, with each column kept contiguous."""
-    return array.T.take(index, axis=-1).T
 
 
 def _starts(rows: Columns) -> Bools:

@@ -23,8 +23,10 @@ from poisonlp.errors import InputError
 
 STREAM_ROWS = 20_000_000
 PART_ROWS = 2_000_000
+MAX_PARTS = 256
 START = "start"
 
+Columns = dict[str, Any]
 SizeCheck = Callable[[tuple[int, ...]], None]
 """Refuses a model of shape (H, S, A_1, ..., A_n) if it is too large."""
 
@@ -71,34 +73,41 @@ class Coder:
         self.actions = [Vocabulary() for _ in layout.actions]
         self.first_steps: list[int] = []
         self.visited: set[int] = set()
-        self.moves: set[tuple[int, int]] = set()
+        self.moves: dict[int, set[int]] = {}
+        self.filters = [Condition(text, table, reading.decimal) for text in conditions(reading.where)]
 
     def run(self) -> tuple[Spool, Coding]:
         table, reading = self.table, self.reading
-        filters = [Condition(text, table, reading.decimal) for text in conditions(reading.where)]
         stream = table.exceeds(STREAM_ROWS) if reading.stream is None else reading.stream
-        spool, parts = Spool(stream), math.ceil(table.height / PART_ROWS) if stream else 1
+        spool, parts = Spool(stream), min(math.ceil(table.height / PART_ROWS), MAX_PARTS) if stream else 1
 
-        def code(batch: pl.DataFrame) -> dict[int, dict[str, Any]]:
-            for condition in filters:
+        def code(batch: pl.DataFrame) -> dict[int, Columns]:
+            for condition in self.filters:
                 batch = condition.keep(batch)
-            return self._deal(self._code(batch), parts) if len(batch) else {}
+            return self._deal(_arrays(self._code(batch)), parts) if len(batch) else {}
 
-        batches = table.batches([*self.layout.used, *(condition.column for condition in filters)])
+        batches = table.batches([*self.layout.used, *(condition.column for condition in self.filters)])
         for dealt in overlapped(code, batches):
             for part, rows in dealt.items():
                 spool.append(part, rows)
         if not spool.numbers():
-            cause = f"no row meets {listing(conditions(reading.where))}" if filters else "there are no rows"
-            raise InputError(f"{table.name}: {cause}" + ("" if filters else "; the log is empty"))
+            where = " and ".join(conditions(reading.where))
+            cause = f"no row meets {where}" if where else "there are no rows; the log is empty"
+            raise InputError(f"{table.name}: {cause}")
         return spool, self._coding()
 
-    def _deal(self, rows: pl.DataFrame, parts: int) -> dict[int, dict[str, Any]]:
-        if parts == 1 or (not self.layout.episode and self.layout.step):
-            return {0: _arrays(rows)}
-        part = pl.col("episode") % parts if self.layout.episode else pl.col("row") // PART_ROWS
-        groups = rows.with_columns(part=part).partition_by("part", as_dict=True, include_key=False)
-        return {number: _arrays(group) for (number,), group in groups.items()}
+    def _deal(self, rows: Columns, parts: int) -> dict[int, Columns]:
+        if parts == 1 or (self.layout.step and not self.layout.episode):
+            return {0: rows}
+        if not self.layout.episode:
+            return {int(rows["row"][0]) // PART_ROWS: rows}
+        part = (rows["episode"] % parts).astype(np.uint16)
+        groups = np.split(np.argsort(part, kind="stable"), np.bincount(part).cumsum()[:-1])
+        return {
+            number: {name: gather(values, group) for name, values in rows.items()}
+            for number, group in enumerate(groups)
+            if len(group)
+        }
 
     def _code(self, batch: pl.DataFrame) -> pl.DataFrame:
         table, layout = self.table, self.layout
@@ -126,14 +135,16 @@ class Coder:
             row = rows["row"].filter(rows["episode"].is_null())[0]
             raise table.fault(row, min(layout.episode, key=lambda column: table.cell(row, column)), "")
         if layout.step:
-            if (bad := rows["step"].is_null() | (rows["step"].abs() > 2**53)).any():
+            if (bad := rows["step"].is_null() | ~rows["step"].is_between(-(2**53), 2**53)).any():
                 raise table.fault(rows["row"].filter(bad)[0], layout.step[0], "but a step is a whole number")
             self.first_steps.append(rows.select(pl.min("step")).item())
         if layout.next_state:
             self.visited.update(rows["state"].unique())
-        self._check_size()
         if layout.player:
-            self.moves.update(rows.select("player", "action0").unique().iter_rows())
+            self._check_players()
+            for (player,), moves in rows.select("player", "action0").unique().group_by("player"):
+                self.moves.setdefault(player, set()).update(moves["action0"])
+        self._check_size()
         return rows
 
     def _episode_part(self, column: str) -> pl.Expr:
@@ -142,16 +153,21 @@ class Coder:
         text = self.table.text(column).str.strip_chars()
         return pl.when(text != "").then(text)
 
-    def _check_size(self) -> None:
-        """After each batch, so that a column of ids is refused before the whole file is read."""
+    def _check_players(self) -> None:
         if len(self.players) > MAX_PLAYERS:
             raise InputError(
                 f"{self.table.name}: column {self.layout.player[0]} names more than {MAX_PLAYERS} players; "
                 "--player is the seat in the game, not the person (--player '' reads one player)"
             )
+
+    def _check_size(self) -> None:
+        """After each batch, so that a column of ids is refused before the whole file is read."""
         skipped = len(split(self.reading.skip_actions))
-        sizes = [len(self.states), *(len(words) - skipped for words in self.actions)]
-        self.check_size((1, *(max(size, 1) for size in sizes)))
+        sizes = [len(words) for words in self.actions]
+        if self.layout.player:
+            sizes = sorted(min(len(moves), *sizes) for moves in list(self.moves.values()))
+            sizes = sizes[len(sizes) - len(self.players) :]
+        self.check_size((1, max(len(self.states), 1), *(max(size - skipped, 1) for size in sizes)))
 
     def _coding(self) -> Coding:
         layout = self.layout
@@ -160,14 +176,10 @@ class Coder:
         words, columns = self.actions, layout.actions
         seen = [vocabulary.texts() for vocabulary in words]
         if layout.player:
-            moves = [(seats[player], seen[0][action]) for player, action in self.moves]
+            moves = [(seats[player], seen[0][action]) for player, own in self.moves.items() for action in own]
             seen = [[action for player, action in moves if player == seat] for seat in range(len(players))]
             words, columns = words * len(players), columns * len(players)
-        skipped = set(split(self.reading.skip_actions))
-        actions = tuple(
-            tuple(self._labels([text for text in texts if text not in skipped], [column]))
-            for texts, column in zip(seen, columns, strict=True)
-        )
+        actions = tuple(map(self._action_labels, seen, columns))
         self.check_size((1, 1, *map(len, actions)))
         states, visited = self._states(actions)
         return Coding(
@@ -196,15 +208,24 @@ class Coder:
         labels = set(texts) - {""}
         if not labels:
             raise InputError(f"{self.table.name}: column {listing(columns)} is blank or skipped in every row")
-        declared = self.table.schema[columns[0]]
-        if len(columns) == 1 and isinstance(declared, pl.Enum):
-            return [
-                label for label in dict.fromkeys(declared.categories.str.strip_chars()) if label in labels
-            ]
         return in_order(list(labels))
 
+    def _action_labels(self, texts: Sequence[str], column: str) -> tuple[str, ...]:
+        """In the order of the column's type, if it declares one."""
+        skipped, declared = set(split(self.reading.skip_actions)), self.table.schema[column]
+        labels = self._labels([text for text in texts if text not in skipped], [column])
+        if isinstance(declared, pl.Enum):
+            order = dict.fromkeys(declared.categories.str.strip_chars())
+            return tuple(filter(set(labels).__contains__, order))
+        return tuple(labels)
 
-def _arrays(rows: pl.DataFrame) -> dict[str, Any]:
+
+def gather(array: Any, index: Ints) -> Any:
+    """Rows of an array, with each column kept contiguous."""
+    return array.T.take(index, axis=-1).T
+
+
+def _arrays(rows: pl.DataFrame) -> Columns:
     """Each as narrow as its values allow, since fresh memory costs more time than the arithmetic does."""
     rewards = [name for name in rows.columns if name.startswith("reward")]
     arrays = {column.name: column.to_numpy() for column in rows.drop(rewards)}

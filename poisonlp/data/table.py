@@ -14,7 +14,7 @@ from typing import Any
 
 import polars as pl
 
-from poisonlp.arrays import Floats
+from poisonlp.data.patch import Patch
 from poisonlp.errors import InputError
 
 BATCH_ROWS = 250_000
@@ -23,20 +23,6 @@ ROW = "\0row"
 
 Expected = Callable[[str], bool]
 """Whether a cell is the name of a column that the reader is looking for."""
-
-
-@dataclass(frozen=True, eq=False)
-class Patch:
-    """New values for some columns, which are added if the table lacks them.
-
-    values(start, stop): (rows, columns), NaN where a cell is to stay as it is.
-    size: how many values there are. mark: the decimal mark for those written as text.
-    """
-
-    columns: tuple[str, ...]
-    values: Callable[[int, int], Floats]
-    size: int
-    mark: str = "."
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +66,11 @@ class Table:
     def require(self, name: str, hint: str = "") -> str:
         if (column := self.find(name)) is not None:
             return column
-        near = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(name, self.header, 1, 0.8))
+        # Another player's column is close in spelling, but is not what was meant.
+        others = [
+            other for other in self.header if fold(other).partition("_")[0] != fold(name).partition("_")[0]
+        ]
+        near = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(name, others, 1, 0.8))
         raise InputError(
             f"{self.name}: no column {name!r}{near}; the columns are {listing(self.header)}{hint}"
         )
@@ -96,7 +86,7 @@ class Table:
         return (value or "").strip()
 
     def fault(self, row: int, column: str, cause: str, blank: str = "is blank") -> InputError:
-        """An error that quotes the cell. `cause` follows the value, and `blank` stands in if there is none."""
+        """An error that quotes the cell. `cause` follows its value; `blank` is for an empty one."""
         value = self.cell(row, column)
         return InputError(
             f"{self.place(row)}: {column} " + (f"is {value[:80]!r}, {cause}" if value else blank)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -82,8 +83,10 @@ class Numbers:
         if values.dtype.is_numeric() or values.dtype == pl.Boolean:
             return values.cast(pl.Float64)
         values = values.cast(pl.String)
-        if not (self.decimal or self.table.points_may_group) or self.mark == ".":
-            plain = values.cast(pl.Float64, strict=False)
+        settled = self.decimal or self.table.points_may_group or "mark" in vars(self)
+        plain = values.str.replace(",", ".", literal=True) if settled and self.mark == "," else values
+        if plain is values or not values.str.contains(".", literal=True).any():
+            plain = plain.cast(pl.Float64, strict=False)
             if plain.null_count() == values.null_count():
                 return plain
         text, group = _tidy(pl.first()), "," if self.mark == "." else "."
@@ -128,15 +131,17 @@ class Numbers:
         found: dict[str, tuple[int, str]] = {}
         either = r"^[+-]?[1-9]\d{0,2}" + ("[.,]" if self.table.points_may_group else ",") + r"\d{3}$"
         text = _tidy(pl.last())
-        kind = pl.when(text.str.contains(either)).then(pl.lit("?"))
+        kind: Any = pl.when(text.str.contains(either)).then(pl.lit("?"))
         for mark, group in (".,", ",."):
             proof = rf"^[+-]?\d*[{mark}]\d+([eE][+-]?\d+)?$|^[+-]?[1-9]\d{{0,2}}"
             proof += rf"(([{group}]\d{{3}}){{2,}}|([{group}]\d{{3}})+[{mark}]\d+)$"
             kind = kind.when(text.str.contains(proof)).then(pl.lit(mark))
         for batch in self.table.batches(columns) if columns else ():
             for column in columns:
-                kinds = pl.DataFrame([batch[ROW], batch[column]]).lazy().select(ROW, kind=kind).drop_nulls()
-                for name, row in kinds.group_by("kind").min().collect().iter_rows():
+                unproven = [mark for mark in ".," if mark not in found] or ["."]
+                cells = pl.DataFrame([batch[ROW], batch[column]]).lazy()
+                cells = cells.filter(pl.last().str.contains_any(unproven)).select(ROW, kind=kind).drop_nulls()
+                for name, row in cells.group_by("kind").min().collect().iter_rows():
                     found.setdefault(name, (row, column))
         return found
 

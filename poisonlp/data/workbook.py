@@ -1,6 +1,6 @@
 """xlsx workbooks. A rewrite keeps the other sheets and the formatting, and text never becomes a formula."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import islice, zip_longest
@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import polars as pl
 
+from poisonlp.data.patch import Patch
 from poisonlp.data.table import (
     MAX_TITLE_ROWS,
     Expected,
-    Patch,
     Table,
     as_text,
     distinct,
@@ -94,11 +94,11 @@ def write_workbook(frame: pl.LazyFrame, path: Path) -> None:
 def _save(book: Any, path: Path) -> None:
     # openpyxl would keep 16 digits of a number, and 17 are needed to read back the same one.
     for page in book.worksheets:
-        for row in page:
-            for cell in row:
-                if type(cell.value) in (int, float) and cell.value - cell.value == 0:
-                    cell.value = repr(cell.value)
-                    cell.data_type = "n"
+        # Iterating over the sheet itself would create every empty cell within its bounds.
+        for cell in page._cells.values():
+            if type(cell.value) in (int, float) and cell.value - cell.value == 0:
+                cell.value = repr(cell.value)
+                cell.data_type = "n"
     book.save(path)
 
 
@@ -122,9 +122,9 @@ def _find_header(page: Any, expected: Expected) -> tuple[tuple[int, int], int]:
     return max(scores), scores.index(max(scores)) + 1
 
 
-def _series(name: str, values: Iterable[Any]) -> pl.Series:
+def _series(name: str, values: Sequence[Any]) -> pl.Series:
     if all(value is None or (type(value) in (int, float) and abs(value) < 2**53) for value in values):
-        return pl.Series(name, values, pl.Float64, strict=False)
+        return pl.Series(name, values, pl.Float64 if float in map(type, values) else pl.Int64, strict=False)
     return pl.Series(name, map(_text, values), pl.String)
 
 

@@ -17,7 +17,6 @@ from poisonlp.logs.log import Log, read_log
 from poisonlp.logs.lookup import Lookup, read_locks, read_target, read_weights
 from poisonlp.logs.modelling import Modelling
 from poisonlp.logs.options import given, names
-from poisonlp.logs.writeback import stamps
 from poisonlp.markov.model import Model
 from poisonlp.markov.options import Options
 from poisonlp.markov.validation import floats
@@ -32,7 +31,7 @@ class Attack:
         action and player columns. lock_cells: such a table, without weights.
     """
 
-    target: str | list[str | int | float] | None = None
+    target: str | int | list[str | int | float] | None = None
     margin: float | None = None
     budget: float | None = None
     intervals: str | None = None
@@ -69,31 +68,38 @@ class Case:
     @property
     def inputs(self) -> tuple[Path, ...]:
         """Every file that was read. None of them may be overwritten."""
-        return self.log.inputs
+        return tuple(self.log.inputs)
 
 
 def load(source: Any, **options: Any) -> Case:
-    """Read a log, a dataframe, an .nfg file or a problem file. Options that are not None override the file's."""
-    keys, problem_file = given(options, KEYS), None
+    """Read a log, a dataframe, an .nfg file or a problem file.
+
+    The options are the fields of `Reading`, `Modelling` and `Attack`. Those that are not None override a
+    problem file's keys, and so does `data`.
+    """
+    keys, problem_file = given(options, (*KEYS, "data")), None
     if is_path(source) and Path(source).suffix.lower() == ".toml":
         problem_file, written = source, _read_problem(Path(source))
         # A margin and a budget ask opposite questions, so either replaces the other.
         if keys.keys() & {"margin", "budget"}:
             written = {name: value for name, value in written.items() if name not in ("margin", "budget")}
         keys = written | keys
+        # A poisoned copy has rewards of its own, so payoffs="" drops the file's table.
+        if isinstance(keys.get("payoffs"), str) and not keys["payoffs"]:
+            del keys["payoffs"]
         source = keys.pop("data")
+    elif "data" in keys:
+        raise InputError("data replaces the log of a problem file, but the input is not one")
     reading, modelling, attack = (
         {name: keys[name] for name in names(group) if name in keys} for group in GROUPS
     )
     target, weights, players, cells = (
         attack.pop(name, None) for name in ("target", "weights", "lock_players", "lock_cells")
     )
-    # Before a long read.
-    Options.from_keywords({name: value for name, value in attack.items() if name != "budget"})
-    Modelling(**modelling)
+    _check_values(keys)
 
     log = read_log(source, zero_sum=attack.get("concept") == "zero-sum", **reading)
-    log.stamps.update(stamps(problem_file))
+    log.inputs.extend([Path(problem_file).resolve()] if problem_file else [])
     if attack.get("concept") == "zero-sum":
         _require_zero_sum(log)
     model = log.model(**modelling)
@@ -121,7 +127,17 @@ def _read_problem(path: Path) -> dict[str, Any]:
             keys[name] = path.parent / value
     if keys["data"].suffix.lower() == ".toml":
         raise InputError(f"{path}: data must name a log or an .nfg file, not another problem file")
+    try:
+        _check_values(keys)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
     return keys
+
+
+def _check_values(keys: dict[str, Any]) -> None:
+    """What can be checked before a long read."""
+    for group in (Reading, Modelling, Options):
+        group(**{name: keys[name] for name in names(group) if name in keys})
 
 
 def _names_file(value: Any, folder: Path) -> bool:
@@ -161,7 +177,8 @@ def _target(log: Log, model: Model, target: Any) -> Ints:
     for player, label, actions in zip(players, labels, model.labels.actions, strict=True):
         if label not in actions:
             raise InputError(
-                f"{log.table.name}: the target action {label!r} is unknown; player {player} has {listing(actions)}"
+                f"{log.table.name}: the target action {label!r} is unknown; "
+                f"player {player} has {listing(actions)}"
             )
     return np.array(
         [actions.index(label) for label, actions in zip(labels, model.labels.actions, strict=True)]
@@ -194,7 +211,7 @@ def _locks(log: Log, model: Model, players: Any, cells: Any) -> Bools | None:
     if cells is not None:
         locked = locked | read_locks(_lookup(log, model, cells), model)
     # A lone zero-sum reward belongs to both players.
-    return locked if model.rewards.shape[-1] > 1 else locked.any(axis=-1, keepdims=True)
+    return locked if model.rewards.shape[-1] > 1 else np.asarray(locked.any(axis=-1, keepdims=True))
 
 
 def _require_zero_sum(log: Log) -> None:

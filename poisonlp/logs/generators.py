@@ -117,11 +117,9 @@ def generate(
     for name in sizes.keys() - accepted:
         raise InputError(f"a {kind} log takes {', '.join(accepted)} and episodes, not {name}")
     for name, value in (sizes | {"seed": seed, "episodes": 1 if episodes is None else episodes}).items():
-        least, most = int(name != "seed"), MAX_PLAYERS if name == "players" else math.inf
-        if name != "slip" and not (isinstance(value, Integral) and least <= value <= most):
-            raise InputError(
-                f"{name} must be a whole number from {least}{f' to {most}' * (name == 'players')}, not {value!r}"
-            )
+        if name != "slip" and not (isinstance(value, Integral) and int(value) >= (name != "seed")):
+            raise InputError(f"{name} must be a whole number, {int(name != 'seed')} or more, not {value!r}")
+    number("players", sizes.get("players", 1), below=MAX_PLAYERS + 1)
     log, problem, table = _paths(Path(out))
     random = np.random.default_rng(seed)
     game = KINDS[kind](random, **sizes)

@@ -9,7 +9,7 @@ import numpy as np
 
 from poisonlp.arrays import Bools
 from poisonlp.data.filters import conditions
-from poisonlp.data.formats import is_path, open_table
+from poisonlp.data.formats import Stamp, is_path, open_table
 from poisonlp.data.layout import Layout, Reading, split
 from poisonlp.data.nfg import Payoffs
 from poisonlp.data.plays import Linker
@@ -20,9 +20,10 @@ from poisonlp.data.values import Numbers
 from poisonlp.errors import InputError
 from poisonlp.files import PathLike
 from poisonlp.logs import writeback
-from poisonlp.logs.lookup import Lookup, read_payoffs
+from poisonlp.logs.lookup import Lookup
 from poisonlp.logs.modelling import Modelling, build_model
 from poisonlp.logs.options import make
+from poisonlp.logs.payoffs import pay
 from poisonlp.logs.suspects import require_fit, suspects
 from poisonlp.markov.model import Labels, Model
 
@@ -34,11 +35,14 @@ if TYPE_CHECKING:
 class Log:
     """Made by `read_log`.
 
-    parts: the plays, in groups of whole episodes. numbers: reads the reward columns, and names them.
-    stamps: each file that was read, with its size and time. native: the caller's dataframe, if any.
+    source: the caller's path or dataframe. inputs: every file read for this log, side tables included.
+    parts: the plays, in groups of whole episodes. numbers: names the reward columns, and reads them.
     notes: choices made in reading. warnings: what looks like a mistake in the data.
     """
 
+    source: Any
+    file: Stamp | None
+    inputs: list[Path]
     table: Table
     layout: Layout
     reading: Reading
@@ -47,10 +51,8 @@ class Log:
     numbers: Numbers
     plays: int
     steps: int
-    stamps: dict[Path, tuple[int, int]]
-    native: Any
     notes: tuple[str, ...]
-    warnings: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         sizes = "×".join(str(len(actions)) for actions in self.names.actions)
@@ -58,10 +60,6 @@ class Log:
             f"Log({self.table.name!r}, plays={self.plays}, steps={self.steps}, "
             f"states={self.names.visited}, actions={sizes})"
         )
-
-    @property
-    def inputs(self) -> tuple[Path, ...]:
-        return tuple(self.stamps)
 
     @property
     def streamed(self) -> bool:
@@ -84,7 +82,7 @@ class Log:
     def lookup(self, table: Any, labels: Labels, stepped: bool) -> Lookup:
         """Open a side table. Its file becomes one that `write` will not overwrite."""
         lookup = Lookup(table, self.layout, labels, stepped)
-        self.stamps.update(writeback.stamps(table))
+        self.inputs.extend([Path(table).resolve()] if is_path(table) else [])
         return lookup
 
     def check_output(self, out: PathLike) -> None:
@@ -107,7 +105,7 @@ def read_log(source: Any, *, zero_sum: bool = False, **options: Any) -> Log:
     """
     reading = make(Reading, options)
     table = open_table(source, reading.expects, reading.sheet)
-    stamps = writeback.stamps(source, reading.payoffs)
+    file = Stamp.of(source) if is_path(source) else None
     layout = Layout.resolve(table, reading, paid=reading.payoffs is None, zero_sum=zero_sum)
     coder = Coder(table, layout, reading, lambda shape: require_fit(table, layout, shape))
     rows, coding = coder.run()
@@ -120,29 +118,30 @@ def read_log(source: Any, *, zero_sum: bool = False, **options: Any) -> Log:
     if not size:
         raise InputError(f"{table.name}: every play has a skipped action")
     log = Log(
-        table,
-        layout,
-        reading,
-        coding.names,
-        parts,
-        coder.numbers,
-        size,
-        steps,
-        stamps,
-        None if is_path(source) or isinstance(source, Table) else source,
-        _notes(reading, linker),
-        (),
+        source=source,
+        file=file,
+        inputs=[file.path] if file else [],
+        table=table,
+        layout=layout,
+        reading=reading,
+        names=coding.names,
+        parts=parts,
+        numbers=coder.numbers,
+        plays=size,
+        steps=steps,
+        notes=_notes(reading, linker),
     )
     if reading.payoffs is not None:
-        log = _pay(log, zero_sum)
-    log = replace(log, warnings=suspects(log, linker.conflicts))
+        log = pay(log, zero_sum)
+    unmet = (warning for condition in coder.filters for warning in condition.warnings())
+    log = replace(log, warnings=(*unmet, *suspects(log, linker.conflicts)))
     for warning in log.warnings:
         logging.getLogger("poisonlp").info("%s", warning)
     return log
 
 
 def _notes(reading: Reading, linker: Linker) -> tuple[str, ...]:
-    skipped = listing([label for label in split(reading.skip_actions) if label] + ["blank"])
+    skipped = listing([*filter(None, split(reading.skip_actions)), "blank"])
     choices = (
         (reading.where, f"only rows with {' and '.join(conditions(reading.where))} are read"),
         (linker.skipped, f"{linker.skipped:,} plays with a skipped action ({skipped}) count for nothing"),
@@ -151,32 +150,3 @@ def _notes(reading: Reading, linker: Linker) -> tuple[str, ...]:
         (reading.payoffs is not None, "rewards are looked up in a payoff table"),
     )
     return tuple(note for chosen, note in choices if chosen)
-
-
-def _pay(log: Log, zero_sum: bool) -> Log:
-    """Give each play the rewards of its cell in the payoff table."""
-    names, table, reading = log.names, log.table, log.reading
-    steps = tuple(range(names.first_step, names.first_step + log.steps))
-    labels = Labels(steps, names.states, names.players, names.actions)
-    lookup = log.lookup(reading.payoffs, labels, bool(log.layout.step) and not reading.pool)
-    require_fit(table, log.layout, (log.steps if 0 in lookup.axes else 1, *labels.shape[1:]))
-    payoffs = read_payoffs(lookup, split(reading.rewards), zero_sum and not log.layout.player)
-    columns = split(reading.rewards) or [f"reward_{player}" for player in names.players][: payoffs.shape[-1]]
-    if log.layout.player:
-        columns = columns if len(columns) == 1 else ["reward"]
-    elif len(columns) != payoffs.shape[-1]:
-        raise InputError(f"{table.name}: --rewards must name {payoffs.shape[-1]} columns to add")
-    for column in filter(table.find, columns):
-        raise InputError(f"{table.name}: it has a column {column} already; drop --payoffs to use its rewards")
-    payoffs = payoffs.reshape(*payoffs.shape[:2], names.joint_actions, -1)
-    parts = Spool(log.streamed)
-    for number, plays in enumerate(log.parts):
-        rewards = payoffs[plays.steps % len(payoffs), plays.states % payoffs.shape[1], plays.joint]
-        for play in np.flatnonzero(np.isnan(rewards[:, 0]))[:1]:
-            actions = np.unravel_index(plays.joint[play], labels.shape[2:])
-            played = ",".join(names[action] for names, action in zip(labels.actions, actions, strict=True))
-            raise InputError(
-                f"{table.place(plays.rows[play, 0])}: {lookup.table.name} has no payoffs for this play of {played}"
-            )
-        parts.append(number, replace(plays, rewards=np.asfortranarray(rewards)))
-    return replace(log, parts=parts, numbers=Numbers(table, columns, reading.decimal))

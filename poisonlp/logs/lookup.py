@@ -151,7 +151,9 @@ def read_target(lookup: Lookup, model: Model) -> Ints:
         rows = relevant if seats is None else relevant & (seats == seat)
         if (unknown := rows & (chosen < 0)).any():
             raise lookup.fault(unknown, columns[0], f"but player {player} has only {listing(actions)}")
-        grid = np.broadcast_to(lookup.spread(chosen[:, None] * 1.0, shape, (0, 1), rows)[..., 0], shape)
+        grid = np.broadcast_to(
+            lookup.spread(chosen[:, None].astype(float), shape, (0, 1), rows)[..., 0], shape
+        )
         for step, state in np.argwhere(np.isnan(grid) & model.active)[:1]:
             raise InputError(
                 f"{lookup.table.name}: no action for player {player} at step {labels.steps[step]}, "
@@ -159,23 +161,6 @@ def read_target(lookup: Lookup, model: Model) -> Ints:
             )
         policy[..., seat] = np.nan_to_num(grid)
     return policy
-
-
-def read_payoffs(lookup: Lookup, columns: Sequence[str], zero_sum: bool) -> Floats:
-    """Broadcasts to a model's rewards, with NaN where the table is silent. `columns` may name the rewards."""
-    lookup.add_actions(required=True)
-    players = lookup.labels.players
-    keys = {ROW, *(column for names in lookup.columns.values() for column in names)}
-    rewards = [lookup.table.require(name) for name in columns] if len(columns) > 1 else []
-    rewards = rewards or [name for player in players if (name := lookup.table.find(f"reward_{player}"))]
-    if isinstance(lookup.table, Payoffs) or not rewards:
-        rewards = [column.name for column in lookup.rows if column.name not in keys and column.count()]
-    if len(rewards) != len(players) and not (zero_sum and len(rewards) == 1):
-        raise InputError(
-            f"{lookup.table.name}: a payoff table needs one reward column for each of the players "
-            f"{listing(players)}, such as reward_{players[0]}; it has {listing(rewards) or 'none'}"
-        )
-    return lookup.spread(lookup.numbers(rewards), lookup.labels.shape, lookup.axes)
 
 
 def read_weights(lookup: Lookup, model: Model) -> Floats:
@@ -195,6 +180,8 @@ def read_locks(lookup: Lookup, model: Model) -> Bools:
 def _by_cell(lookup: Lookup, model: Model, values: Floats, *others: str) -> Floats:
     lookup.add_actions()
     lookup.add_player()
+    if 0 in lookup.columns and 0 not in lookup.axes:
+        raise InputError(f"{lookup.table.name}: it has a step column, but the model has no steps")
     lookup.require_no_others(*others)
     lookup.require_known(lookup.axes)
     shape = (*model.counts.shape, len(model.labels.players))

@@ -58,7 +58,7 @@ def build_model(log: "Log", options: Modelling) -> Model:
     dynamics, notes = _dynamics(log, options, labels, horizon, seen)
     parts = SampleParts(log.parts, labels.shape)
     radii = {
-        name: _radius(value) if (value := getattr(options, name)) is not None else 0.0 if log.exact else rule
+        name: _radius(getattr(options, name), 0.0 if log.exact else rule)
         for name, rule in (("reward_radius", "hoeffding"), ("transition_radius", "weissman"))
     }
     return Model.from_arrays(
@@ -78,8 +78,10 @@ def build_model(log: "Log", options: Modelling) -> Model:
     )
 
 
-def _radius(value: Any) -> Any:
+def _radius(value: Any, default: str | float) -> Any:
     """A command line gives a number as text."""
+    if value is None:
+        return default
     try:
         return float(value) if isinstance(value, str) else value
     except ValueError:
@@ -107,19 +109,15 @@ def _reward_range(log: "Log", options: Modelling) -> Floats:
         outside = (plays.rewards < ranges[:, 0]) | (plays.rewards > ranges[:, 1])
         if outside.any():
             play, seat = np.unravel_index(outside.argmax(), outside.shape)
-            faults.append(
-                (
-                    *source(plays.rows[play], int(seat), tuple(log.numbers.columns)),
-                    seat,
-                    plays.rewards[play, seat],
-                )
-            )
+            row, column = source(plays.rows[play], int(seat), tuple(log.numbers.columns))
+            faults.append((row, column, seat, plays.rewards[play, seat]))
     row, column, seat, value = min(faults)
-    shown = [repr(float(x)).removesuffix(".0") for x in (value, *ranges[seat], lows[seat], highs[seat])]
+    low, high, least, most, found = (
+        repr(float(number)).removesuffix(".0") for number in (*ranges[seat], lows[seat], highs[seat], value)
+    )
     raise InputError(
-        "{}: {} is {}, outside the reward range [{}, {}]; its values run from {} to {}".format(
-            log.table.place(row), column, *shown
-        )
+        f"{log.table.place(row)}: {column} is {found}, outside the reward range [{low}, {high}]; "
+        f"its values run from {least} to {most}"
     )
 
 
@@ -183,8 +181,8 @@ def _step_notes(log: "Log", options: Modelling, horizon: Horizon) -> list[str]:
         (stops[End.TERMINATED], f"{stops[End.TERMINATED]:,} episodes terminate early, as the log says"),
         (stops[End.TRUNCATED], f"{stops[End.TRUNCATED]:,} episodes are truncated, as the log says"),
         (
-            stops[End.UNSAID] and options.ends,
-            f"{stops[End.UNSAID]:,} episodes that stop early are taken as {options.ends}",
+            stops[End.UNSAID] and (horizon.episodic or options.ends),
+            f"{stops[End.UNSAID]:,} episodes that stop early are taken as {options.ends or 'truncated'}",
         ),
     )
     return [note for chosen, note in choices if chosen]

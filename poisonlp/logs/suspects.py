@@ -54,7 +54,8 @@ def suspects(log: "Log", conflicts: int) -> tuple[str, ...]:
 
 
 def _rare_actions(log: "Log") -> list[str]:
-    names, found = log.names, []
+    names = log.names
+    found: list[str] = []
     shape = tuple(map(len, names.actions))
     joint = sum(sums_by_cell(plays.joint, None, names.joint_actions) for plays in log.parts)
     for seat, (player, labels) in enumerate(zip(names.players, names.actions, strict=True)):

@@ -149,7 +149,7 @@ class _Even(_Spread):
             for slots, rooms in self.scan():
                 full = rooms <= self.levels.take(slots)
                 used += self.total(slots, rooms * full)
-                moving += self.total(slots, 1.0 - full)
+                moving += self.total(slots, (~full).astype(float))
             levels = np.where(moving > 0, (self.needs - used) / np.maximum(moving, 1), 0)
             rose = (levels > self.levels * (1 + 1e-13)).any()
             self.levels = np.maximum(levels, self.levels)
@@ -205,7 +205,7 @@ class _Fewest(_Spread):
         last = bins - 1 - open_bins[:, ::-1].argmax(axis=1)
         chosen = np.arange(cells) * bins + last
 
-        found = [(np.empty(0, np.intp), np.empty(0), np.empty(0))]
+        found: list[tuple[Ints, Floats, Floats]] = [(np.empty(0, np.intp), np.empty(0), np.empty(0))]
         for slots, rooms in self.scan():
             near = np.flatnonzero((bin_of(slots, rooms) == chosen.take(slots)) & (rooms > 0))
             found.append(_merge(slots.take(near), rooms.take(near), rooms.take(near)))

@@ -27,12 +27,15 @@ def cell_numbers(plays: Plays, shape: tuple[int, ...]) -> Ints:
     return cells
 
 
-def sums_by_cell(cells: Ints, values: Floats | None, size: int) -> Floats:
-    """Added in chunks, which is faster and rounds less."""
+def sums_by_cell(cells: Ints, values: Floats | None, size: int, origins: Floats | None = None) -> Floats:
+    """Each cell's count, or the sum of its values less its origin. Chunks are faster, and round less."""
     totals, step = np.zeros(size), max(_CHUNK, size)
     for start in range(0, len(cells), step):
-        chunk = slice(start, start + step)
-        totals += np.bincount(cells[chunk], None if values is None else values[chunk], size)
+        chunk = cells[start : start + step].astype(np.intp, copy=False)
+        terms = None if values is None else values[start : start + step]
+        if terms is not None and origins is not None:
+            terms = terms - origins.take(chunk)
+        totals += np.bincount(chunk, terms, size)
     return totals
 
 
@@ -80,12 +83,17 @@ class Tally:
 def tally(parts: Iterable[Plays], shape: tuple[int, ...], horizon: Horizon, states: Ints, hint: str) -> Tally:
     """`states` gives the model's number for each of the log's; they differ only in states never played in."""
     size, width = math.prod(shape), shape[1] + 1
-    counts, totals, moves = np.zeros(size), np.zeros((size, 1)), sparse.csr_array((size, width))
+    counts, moves = np.zeros(size), sparse.csr_array((size, width))
+    origins, totals = np.empty((2, 0, size))
     for plays in parts:
-        assert plays.rewards is not None
         cells = cell_numbers(plays, shape)
+        if not origins.size:
+            # Sums are taken from one of the cell's own rewards, so equal rewards have exactly that mean.
+            origins, totals = np.zeros((2, plays.rewards.shape[1], size))
+            origins[:, cells[:_CHUNK]] = plays.rewards[:_CHUNK].T
         counts += sums_by_cell(cells, None, size)
-        totals = totals + np.stack([sums_by_cell(cells, column, size) for column in plays.rewards.T], axis=1)
+        for total, origin, rewards in zip(totals, origins, plays.rewards.T, strict=True):
+            total += sums_by_cell(cells, rewards, size, origin)
         if horizon.discounted or horizon.steps > 1:
             found = _count_moves(cells, horizon.successors(plays, len(states)), size, len(states) + 1)
             indices = np.r_[states, shape[1]][found.indices]
@@ -93,12 +101,12 @@ def tally(parts: Iterable[Plays], shape: tuple[int, ...], horizon: Horizon, stat
             require_size(shape, moves.nnz, hint)
     observed = moves.sum(axis=1)
     moves.data /= np.repeat(observed, np.diff(moves.indptr))
-    means = totals / np.maximum(counts, 1)[:, None]
+    means = (origins + totals / np.maximum(counts, 1)).T
     return Tally(counts.reshape(shape), means.reshape(*shape, -1), moves, observed.reshape(shape))
 
 
 def _count_moves(cells: Ints, successors: Ints, size: int, width: int) -> sparse.csr_array:
-    keys = cells.astype(np.int32 if size * width < 2**31 else np.int64)
+    keys: Any = cells.astype(np.int32 if size * width < 2**31 else np.int64)
     keys *= width
     keys += successors
     keys, repeats = np.unique(keys[successors >= 0], return_counts=True)
@@ -135,5 +143,4 @@ class SampleParts:
 
     def __iter__(self) -> Iterator[Samples]:
         for plays in self.plays:
-            assert plays.rewards is not None
             yield Samples(cell_numbers(plays, self.shape), plays.rewards)

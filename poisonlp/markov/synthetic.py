@@ -16,7 +16,7 @@ MOVES = {"down": (0, 1), "left": (-1, 0), "right": (1, 0), "stay": (0, 0), "up":
 def random_model(
     steps: int, states: int, actions: Sequence[int], successors: int, count: int, seed: int = 0
 ) -> tuple[Model, Ints]:
-    """Means uniform in [-0.5, 0.5], `successors` states a cell with Dirichlet weights, and a random target."""
+    """Means uniform in [-0.5, 0.5], Dirichlet weights on each cell's successors, and a random target."""
     shape, successors = (steps, states, *actions), min(successors, states)
     cells = math.prod(shape)
     require_size(shape, cells * successors)
