@@ -164,7 +164,8 @@ def show_welfare(game: Game, result: WelfareResult, welfare: str, norm: str) -> 
 
 def simulation_fields(result: Simulation) -> dict[str, Any]:
     names = "learner adversary phi converged predicted distance tolerance final_actions equilibrium "
-    names += "corrupted_equilibrium budget budget_exponent error_exponent regret attack_rounds"
+    names += "corrupted_equilibrium budget budget_exponent error_exponent regret attack_rounds "
+    names += "clean_welfare corrupted_welfare"
     means = {name: values.mean(axis=0) for name, values in result.series.items()}
     return {name: getattr(result, name) for name in names.split()} | {
         "rounds": result.rounds[-1],

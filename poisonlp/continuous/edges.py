@@ -3,8 +3,10 @@
 import csv
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from decimal import Decimal
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -14,6 +16,12 @@ from poisonlp.continuous.matrices import as_matrix
 from poisonlp.errors import InputError
 from poisonlp.files import PathLike, read_text
 
+Edge = tuple[str, str, float]
+
+# An empty row, or a comment. A node may still be called #tag.
+_NO_EDGE = re.compile(r'[\s,;|"]*$|\s*[#%](?!\w)')
+# networkx writes an edge's weight as {'weight': 2}, and none as {}.
+_NETWORKX_DATA = re.compile(r" \{(?:'weight': ([^,}]*))?\}(?=\r?$)", re.MULTILINE)
 # The names of an edge's two ends that mark a row as the header.
 _ENDS = [
     ("source", "target"),
@@ -75,30 +83,22 @@ def _in_order(nodes: set[Any]) -> list[Any]:
     return by_name
 
 
-def read_edges(path: PathLike, header: bool | None = None) -> list[tuple[str, str, float]]:
+def read_edges(path: PathLike, header: bool | None = None, nodes: Collection[str] = ()) -> list[Edge]:
     """Read one edge a line: two nodes and an optional weight.
 
     A header that names the ends (source and target, from and to, ...) may put the columns in any order, and
-    anything above it is a title. `header` says whether the first row is a header with other names.
+    anything above it is a title. `header` says whether the first row is a header with other names. A name
+    that looks like a slip is refused, unless it is among `nodes`.
     """
-    # networkx writes an edge's weight as {'weight': 2}, and none as {}.
-    content = re.sub(
-        r" \{(?:'weight': ([^,}]*))?\}(?=\r?$)", lambda data: f" {data[1] or 1}", read_text(path), flags=re.M
-    )
+    content = _NETWORKX_DATA.sub(lambda data: f" {data[1] or 1}", read_text(path))
     numbered = enumerate(content.splitlines(), 1)
-    lines = [
-        (at, text)
-        for at, line in numbered
-        if (text := line.strip(" ")).strip(',;\t|"') and text[0] not in "#%"
-    ]
+    lines = [(at, line.strip(" ")) for at, line in numbered if not _NO_EDGE.match(line)]
     if not lines:
         raise InputError(f"{path}: there are no edges")
     middle = re.sub('"[^"]*"', "", lines[len(lines) // 2][1])
     separator = next((mark for mark in "\t;|," if mark in middle), " ")
+    cells = csv.reader((text for _, text in lines), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        cells = csv.reader(
-            (text for _, text in lines), delimiter=separator, skipinitialspace=True, strict=True
-        )
         rows = [(at, [cell.strip() for cell in row]) for (at, _), row in zip(lines, cells, strict=True)]
     except (csv.Error, ValueError) as error:
         raise InputError(
@@ -106,17 +106,30 @@ def read_edges(path: PathLike, header: bool | None = None) -> list[tuple[str, st
         ) from error
     rows, columns = _below_header(path, rows, header)
     edges = [_edge(path, at, row, columns) for at, row in rows]
-    named = [
-        at
-        for (at, _), edge in zip(rows, edges, strict=True)
-        if not (_is_number(edge[0]) or _is_number(edge[1]))
-    ]
-    if header is None and 0 < len(named) <= 3 and len(edges) > 2 * len(named):
-        raise InputError(
-            f"{path}: line {named[0]} holds words where other lines hold numbers. Remove it, or set "
-            "header = true if it is the header, or header = false if it is an edge"
-        )
+    first_line = {
+        name: at for (at, _), edge in zip(rows[::-1], edges[::-1], strict=True) for name in edge[:2]
+    }
+    _check_names(path, first_line, set(nodes))
     return edges
+
+
+def _check_names(path: PathLike, first_line: dict[str, int], declared: set[str]) -> None:
+    """A stray word among numbers, or a second spelling, would silently add a node."""
+    advice = "Correct it, or list it under the key 'nodes' if it is meant"
+    words = {name for name in first_line if not _is_number(name)}
+    if (stray := words - declared) and 2 * len(words) <= len(first_line) - len(words):
+        name = min(stray, key=lambda name: (first_line[name], name))
+        raise InputError(
+            f"{path}: line {first_line[name]}: {name!r} is a word among numbered nodes. {advice}"
+        )
+    spelling: dict[object, str] = {}
+    for name in sorted(first_line, key=first_line.__getitem__):
+        # Decimal keeps long identifiers apart, which floats would merge.
+        key = normalize("NFKC", name).casefold().rstrip(".") if name in words else Decimal(name)
+        if (other := spelling.setdefault(key, name)) != name and declared.isdisjoint((name, other)):
+            raise InputError(
+                f"{path}: line {first_line[name]}: {name!r} looks like the node {other!r}. {advice}"
+            )
 
 
 def _below_header(
@@ -127,8 +140,10 @@ def _below_header(
         names = [re.sub(r"[\W_]", "", cell).lower() for cell in row]
         for ends in _ENDS:
             if set(ends) <= set(names):
-                others = [name for name in names if name not in (*ends, "", "id", "label", "type")]
-                if others and "weight" not in others:
+                below = rows[place + 1][1] if place + 1 < len(rows) else []
+                numeric = [name for name, cell in zip(names, below, strict=False) if _is_number(cell)]
+                others = [name for name in numeric if name not in (*ends, "", "id", "label")]
+                if others and "weight" not in names:
                     raise InputError(f"{path}: line {at}: name the column {others[0]!r} weight, or remove it")
                 columns = [names.index(name) for name in (*ends, "weight") if name in names]
                 return [(at, cells) for at, cells in rows[place + 1 :] if cells != row], columns
@@ -148,7 +163,7 @@ def _below_header(
     return rows, [0, 1, 2][: max([2, *widths])]
 
 
-def _edge(path: PathLike, at: int, row: list[str], columns: list[int]) -> tuple[str, str, float]:
+def _edge(path: PathLike, at: int, row: list[str], columns: list[int]) -> Edge:
     source, target, *weight = (row[column] if column < len(row) else "" for column in columns)
     if not source or not target:
         raise InputError(f"{path}: line {at}: an edge needs two nodes")

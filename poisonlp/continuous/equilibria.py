@@ -72,7 +72,7 @@ def equilibrium(game: Game, shift: ArrayLike | None = None) -> Equilibrium:
         log.info("the game is monotone but not strictly, so it may have other equilibria")
     return Equilibrium(
         status=Convergence.SOLVED if point.solved else Convergence.UNCONVERGED,
-        last_iterate=point.x,
+        last_iterate=point.x.copy(),
         residual=float(np.linalg.norm(point.x - np.clip(point.x + point.field, game.lower, game.upper))),
         relative_residual=float(point.error),
         free=point.free,

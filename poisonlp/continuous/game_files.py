@@ -106,7 +106,7 @@ def _network(
     from poisonlp.continuous.edges import link, read_edges
 
     if isinstance(edges, Path):
-        edges = read_edges(edges, header)
+        edges = read_edges(edges, header, [*map(str, nodes)])
     else:
         edges = [[*map(str, edge[:2]), *edge[2:]] for edge in edges]
     links, names = link(edges, map(str, nodes), directed)

@@ -45,7 +45,8 @@ class BoxProblem:
         with np.errstate(all="ignore"):
             best = self._newton(start)
             if best.error > 1e-3 * TOLERANCE:
-                for x in self._central_path():
+                inside = (self.lower < start) & (start < self.upper)
+                for x in self._central_path(start if inside.all() else inner_point(self.lower, self.upper)):
                     best = min(best, self._newton(x), key=lambda point: point.error)
                     if best.solved:
                         break
@@ -59,7 +60,11 @@ class BoxProblem:
         if error > 0:
             # The last term lets an answer of exactly zero count as reached.
             floor = 1e-12 * min((self.upper - self.lower).min(), 1.0)
-            error /= max(np.abs(x).max(), np.abs(matrix @ x / matrix.row_scale).max(), self.scale, floor)
+            size, terms = np.abs(x).max(), np.abs(matrix @ x)
+            # A curvature that blows up at a bound makes the step look small when the gradient is not.
+            stiffness = np.minimum(matrix.row_scale, 1e3 * terms.max() / size if terms.any() else np.inf)
+            error = np.abs(np.minimum(np.maximum(x + v / stiffness, self.lower), self.upper) - x).max()
+            error /= max(size, (terms / matrix.row_scale).max(), self.scale, floor)
         sound = np.isfinite(error) and np.isfinite(matrix.diagonal).all() and np.isfinite(v).all()
         return Point(
             x, v, matrix, target, (self.lower < aim) & (aim < self.upper), error if sound else np.inf
@@ -87,7 +92,7 @@ class BoxProblem:
                 break
         return best
 
-    def _central_path(self) -> Iterator[Floats]:
+    def _central_path(self, x: Floats) -> Iterator[Floats]:
         """Yield a point each time the primal-dual gap has fallen a hundredfold."""
         bounds, sign = np.stack([self.lower, self.upper]), np.array([[1.0], [-1.0]])
         finite = np.isfinite(bounds)
@@ -98,7 +103,6 @@ class BoxProblem:
         def imbalance(v: Floats, prices: Floats) -> Floats:
             return v + prices[0] - prices[1]
 
-        x = inner_point(self.lower, self.upper)
         v = self.field(x)
         prices = finite * (np.abs(v) * slack(x).min(axis=0)).max() / slack(x)
         reported = np.inf

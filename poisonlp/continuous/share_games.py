@@ -65,6 +65,16 @@ class ShareGame(Game):
         # diagonal. That is linear in the shares s, and semidefinite at each vertex of their simplex.
         return 1 if self.exponent <= 1 and not shift.any() else None
 
+    def guess(self, shift: Floats) -> Floats:
+        """The first point, on the line from the lower corner through the centre, where nobody wants more."""
+        ray = self.centre - self.lower
+        low, high = -40.0, 0.69 if np.isfinite(self.upper).any() else 40.0
+        for _ in range(8):
+            middle = (low + high) / 2
+            rising = self.gradient(self.lower + np.exp(middle) * ray, shift).max() > 0
+            low, high = (middle, high) if rising else (low, middle)
+        return self.lower + np.exp(high) * ray
+
     @property
     def shift_floor(self) -> float:
         return -(self.a + float(self.lower.sum()))

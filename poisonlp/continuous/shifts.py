@@ -39,7 +39,7 @@ def least_shift(game: Game, x: Floats, movable: Ints, ball: Ball) -> tuple[Float
             game.curvature(x, spread(game, movable, values)).own_blocks(game.owner).principal(keep)
         ),
         np.where(at_lower, 0, game.shift_floor * (1 - 1e-9)),
-        np.where(at_upper, 0, np.full(len(movable), np.inf)) + 1e-300,
+        np.where(at_upper, 1e-300, np.inf),  # not 0, which a floor of 0 would meet
         float(np.abs(x).max()),
     ).solve(np.zeros(len(movable)))
     if not point.solved:

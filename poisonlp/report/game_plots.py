@@ -62,6 +62,16 @@ def simulation_figure(result: Simulation, welfare: str = "welfare") -> "Figure":
         )
         axes.set(yscale="log", ylabel="cumulative corruption")
         axes.legend(fontsize="small")
-    draw_band(value, result.rounds, result.series["welfare"], color="C2")
-    value.set(ylabel=f"{literal(welfare)} of the played action")
+    draw_welfare(value, result, color="C2", label="at the iterate")
+    value.axhline(result.clean_welfare, color="C0", linestyle="--", label="clean equilibrium")
+    if attacked:
+        value.axhline(result.corrupted_welfare, color="C3", linestyle="--", label="corrupted equilibrium")
+    value.set(ylabel=literal(welfare))
+    value.legend(fontsize="small")
     return figure
+
+
+def draw_welfare(axes: Any, result: Simulation, **style: Any) -> None:
+    """The first rounds swing too widely to share an axis with the rest, so they are left out."""
+    late = result.rounds >= result.rounds[-1] ** (1 / 3)
+    draw_band(axes, result.rounds[late], result.series["iterate_welfare"][:, late], **style)

@@ -85,7 +85,9 @@ def test_edge_lists_as_people_save_them(read, edges):
         ("1;2;0,5\n2;3;1", "line 1: the weight '0,5'"),
         ("1 2 3 4", "line 1 has 4 cells"),
         ("from,to,strength\n1,2,3", "name the column 'strength' weight"),
-        ("1 2\n2 3\nu v\n3 4\n4 5\n5 6", "line 3 holds words"),
+        ("1 2\n2 3\nu v\n3 4\n4 5\n5 6", "line 3: 'u' is a word among numbered nodes"),
+        ("1,2\n2.0,3", "line 2: '2.0' looks like the node '2'"),
+        ("from,to\nAnn,Bo\nBo,ann", "line 3: 'ann' looks like the node 'Ann'"),
         ('1,2\n"2,3', "quote"),
     ],
 )
@@ -98,5 +100,6 @@ def test_named_nodes_and_their_header(read):
     text = NETWORK + 'edges = "edges.txt"\nnodes = ["Zoë"]\n'
     assert read(text + "header = true", "who,whom\nNA,Ann Lee").names == ("Ann Lee", "NA", "Zoë")
     assert read(text + "header = false", "from,to\nto,x").names == ("Zoë", "from", "to", "x")
+    assert read(text, "from,to,remark\n#a,ZOË,fine\nZoë,#a,").names == ("#a", "ZOË", "Zoë")
     with pytest.raises(InputError, match="header = true"):
         read(text, "who,whom\nNA,Ann Lee\nBo,NA")

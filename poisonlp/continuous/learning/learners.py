@@ -26,8 +26,9 @@ class Learner(Protocol):
 class MdScb(NamedTuple):
     """Mirror descent with the log barrier R. Every array has one entry per coordinate.
 
-    With η = min(cap, rate·t^-φ) and κ = ηβ(t + 1), it plays x + Az for A = (R'' + κ)^-½, estimates the
-    gradient as d·u·z/A, and solves R'(x') + κx' = R'(x) + κx + η·estimate for the next iterate.
+    With η = min(rate·t^-φ, cap, cap·t^(½-φ)) and κ = ηβ(t + 1), it plays x + Az for A = (R'' + κ)^-½,
+    estimates the gradient as d·u·z/A, and solves R'(x') + κx' = R'(x) + κx + η·estimate for the next iterate.
+    The third term of η lets a larger φ slow the learner even while the cap binds.
     """
 
     phi: float
@@ -43,8 +44,9 @@ class MdScb(NamedTuple):
 
     def play(self, t: int, x: Floats, z: Floats, played: Floats) -> None:
         decay = math.exp(-self.phi * math.log(t))
+        ceiling = min(1.0, decay * math.sqrt(t))
         for j in range(len(x)):
-            eta = min(self.cap[j], self.rate[j] * decay)
+            eta = min(self.cap[j] * ceiling, self.rate[j] * decay)
             kappa = eta * self.beta[j] * (t + 1)
             down, up = x[j] - self.lower[j], self.upper[j] - x[j]
             near = 1 / (down * up)
@@ -136,16 +138,18 @@ def scales_of(game: Game, x: Floats, noise: float, raw: bool) -> Scales:
     level = utilities(x)
     baseline = np.zeros(game.players) if raw else level
     typical = np.sqrt(np.mean([(utilities(at) - baseline) ** 2 for at in game.samples(x)], axis=0))
-    floor = game.per_player(beta * (game.upper - game.lower) ** 2) / 400
+    # A utility may be zero at the equilibrium, and still not beside it.
+    floor = game.per_player(beta * (game.upper - game.lower) ** 2) / 1000
     size = np.hypot(np.minimum(np.abs(level), np.inf if raw else typical), floor)
-    sizes = np.hypot([size, size * (1.0 if raw else 0.07), np.maximum(typical, size)], noise)[:, owner]
+    # Less its baseline, the feedback near the equilibrium is only what exploration and an attack add.
+    sizes = np.hypot([size, size * (1.0 if raw else 0.04), np.maximum(typical, size)], noise)[:, owner]
     return Scales(x, beta, sizes[0], sizes[1], sizes[2], baseline, np.diff(game.starts)[owner].astype(float))
 
 
 def md_scb(game: Game, scales: Scales, phi: float, step_scale: float) -> MdScb:
-    # The cap keeps η·d·|u| near 1/2 while the players are still far from the equilibrium.
+    # The cap keeps η·d·|u| below 1 while the players are still far from the equilibrium.
     rate = step_scale * 0.5 / (scales.sides * scales.utility)
-    cap = step_scale * 0.5 / (scales.sides * scales.typical)
+    cap = step_scale * 0.75 / (scales.sides * scales.typical)
     scratch: Any = np.zeros((3, game.size))
     return MdScb(phi, rate, cap, scales.beta, game.lower, game.upper, scales.sides, *scratch)
 

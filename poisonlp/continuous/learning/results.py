@@ -16,7 +16,8 @@ SERIES = {
     "iterate_to_clean": "distance from the unperturbed iterate to the clean equilibrium",
     "iterate_to_corrupted": "distance from the unperturbed iterate to the corrupted equilibrium",
     "budget": "cumulative absolute corruption",
-    "welfare": "true welfare of the played action",
+    "played_welfare": "true welfare of the played action",
+    "iterate_welfare": "true welfare of the unperturbed iterate",
 }
 
 
@@ -39,6 +40,8 @@ class Simulation:
     final_iterates: Floats  # (seeds, size)
     equilibrium: Floats  # (size,)
     corrupted_equilibrium: Floats  # (size,)
+    clean_welfare: float  # at the two equilibria; NaN for a game without utilities
+    corrupted_welfare: float
     predicted: str  # "clean" or "corrupted": where the theory, or else the run, puts the learners
     tolerance: float  # how near `final_actions` must be to count as settled
     attack_rounds: int  # the last round of the attack

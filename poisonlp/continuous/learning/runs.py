@@ -1,6 +1,7 @@
 """Running seeds: their random numbers, their records, and their threads."""
 
 import copy
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
@@ -17,6 +18,9 @@ from poisonlp.errors import InputError
 
 BATCH = 2**16  # random numbers drawn at once
 COMPILE_ABOVE = 50_000  # rounds × seeds × coordinates; below it, Python finishes before Numba has loaded
+SLOW_ABOVE = 500_000  # rounds × seeds
+
+log = logging.getLogger("poisonlp")
 
 
 @dataclass(eq=False)
@@ -49,6 +53,8 @@ class Runs:
                 progress(sum(self.done.values()), total)
 
         if not built_in or total * self.game.size <= COMPILE_ABOVE:
+            if total > SLOW_ABOVE:
+                log.info(f"playing {total:,} rounds in Python, far more slowly than the built-in parts would")
             with np.errstate(all="ignore"):
                 return [self._one(loop.play_rounds, seed, index, report) for index in range(seeds)]
 

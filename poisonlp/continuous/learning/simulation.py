@@ -17,9 +17,8 @@ from poisonlp.continuous.learning.results import SERIES, Simulation, Theory
 from poisonlp.continuous.learning.runs import Runs
 from poisonlp.continuous.objectives import Welfare, objective_for
 from poisonlp.continuous.payoffs import PythonPayoffs, corruption, payoffs_of, susa
-from poisonlp.errors import InputError, require_choice
+from poisonlp.errors import InputError
 
-ADVERSARIES = ("none", "susa", "limited", "phased")
 MOST_ROUNDS = 10**11
 MOST_SEEDS = 10_000
 MOST_STORED = 10**8  # seeds × coordinates
@@ -34,7 +33,7 @@ def simulate(
     seeds: int = 8,
     phi: float | None = None,
     shift: ArrayLike | None = None,
-    adversary: str | AdversaryFunction | None = None,
+    adversary: AdversaryFunction | None = None,
     rho: float | None = None,
     allowance: float | None = None,
     gamma: float | None = None,
@@ -64,7 +63,8 @@ def simulate(
         )
     delta = game.checked_shift(shift)
     kind = _kind(adversary, delta, rho, allowance, gamma)
-    measure = objective_for(game, welfare) if game.has_utilities or welfare != "profit" else None
+    known = game.has_utilities or welfare != "profit"
+    worth = objective_for(game, welfare).value if known else lambda x: math.nan
     clean = strict_equilibrium(game).x
     corrupted = equilibrium(game, delta).actions if delta.any() else clean
 
@@ -91,11 +91,7 @@ def simulate(
 
     def record(x: Floats, played: Floats, spent: float) -> list[float]:
         gaps = [point - goal for point in (played, x) for goal in (clean, corrupted)]
-        return [
-            *(math.sqrt(gap @ gap) for gap in gaps),
-            spent,
-            measure.value(played) if measure else math.nan,
-        ]
+        return [*(math.sqrt(gap @ gap) for gap in gaps), spent, worth(played), worth(x)]
 
     payoffs = payoffs_of(game)
     steps = np.arange(math.ceil(RECORDS_PER_DECADE * math.log10(rounds)))
@@ -118,6 +114,8 @@ def simulate(
         final_iterates=finals,
         equilibrium=clean,
         corrupted_equilibrium=corrupted,
+        clean_welfare=worth(clean),
+        corrupted_welfare=worth(corrupted),
         predicted="corrupted" if kind == "susa" or (nearer and expected.error_exponent is None) else "clean",
         tolerance=_tolerance(game, clean, corrupted),
         attack_rounds=stop,
@@ -134,7 +132,7 @@ def simulate(
 def _kind(
     adversary: object, shift: Floats, rho: float | None, allowance: float | None, gamma: float | None
 ) -> str:
-    """The adversary that the options describe. One that is named must agree with them."""
+    """The adversary that the options describe."""
     if rho is not None and gamma is not None:
         raise InputError("give rho for a limited budget or gamma for the phased attack, not both")
     if allowance is not None and rho is None:
@@ -144,21 +142,13 @@ def _kind(
             number(name, value, 0, high)
             if callable(adversary) or not shift.any():
                 raise InputError(f"{name} restrains SUSA, so it needs a shift and no adversary of your own")
-    if callable(adversary):
+    if adversary is not None:
+        if not callable(adversary):
+            raise InputError("adversary must be a function f(t, played, spent); for SUSA, give a shift")
         return "custom"
-    implied = (
+    return (
         "limited" if rho is not None else "phased" if gamma is not None else "susa" if shift.any() else "none"
     )
-    if adversary is not None and adversary != implied:
-        require_choice("adversary", adversary, ADVERSARIES)
-        needs = {
-            "none": "no shift",
-            "susa": "a shift alone",
-            "limited": "a shift and rho",
-            "phased": "a shift and gamma",
-        }
-        raise InputError(f"the adversary {adversary} takes {needs[str(adversary)]}")
-    return implied
 
 
 def _probe(game: Game, clean: Floats) -> Floats:

@@ -180,7 +180,7 @@ def test_a_gradient_alone_is_enough():
     game = Game.from_gradient(lambda x: np.array([1, 2]) - 2 * x - x[::-1] / 2, [0, 0], 2)
     result = simulate(game, shift=[-0.5, 0], rounds=1000, seeds=1)
     assert result.converged
-    assert np.isnan(result.series["welfare"]).all()
+    assert np.isnan(result.series["played_welfare"]).all()
 
 
 def test_a_short_run_says_that_it_has_not_converged(caplog, tmp_path):
@@ -210,7 +210,7 @@ def test_small_work_never_loads_numba_or_markov():
         ({"learner": "mamd", "phi": 0.5}, "phi for mamd"),
         ({"rho": 0.5}, "needs a shift"),
         ({"shift": [0.1, 0, 0], "rho": 0.5, "gamma": 0.5}, "not both"),
-        ({"shift": [0.1, 0, 0], "adversary": "none"}, "takes no shift"),
+        ({"adversary": "susa"}, "give a shift"),
         ({"shift": [5, 0, 0], "offset": "paper"}, "domain"),
     ],
 )
