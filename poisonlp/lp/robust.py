@@ -139,15 +139,17 @@ class RobustProgram:
         """A constant and slopes such that constant + slopes·x <= 0 for every feasible x."""
         terms, hinged = self.terms, self.terms.hinged
         prices = np.maximum(duals[: len(self.limit)], 0)
-        weights = self.uses.T @ prices
+        weights = _transposed_product(self.uses, prices)
         mass = weights[terms.owner] * hinged.data
         taken = np.clip(duals[len(self.limit) :], 0, mass)
-        shared = terms.linear.T @ weights + np.bincount(hinged.indices, mass - taken, self.shared)
+        shared = _transposed_product(terms.linear, weights) + np.bincount(
+            hinged.indices, mass - taken, self.shared
+        )
         # The best θ is one of the v, so the box of v holds it.
         imbalance = np.bincount(terms.owner, taken, len(weights)) - weights * terms.spare
-        reach = np.abs(np.r_[self.lower[: self.shared], self.upper[: self.shared]]).max(initial=0)
+        reach = np.maximum(-self.lower, self.upper)[: self.shared].max(initial=0)
         constant = -(prices * self.limit).sum() - reach * np.abs(imbalance).sum()
-        return float(constant), np.concatenate([shared, self.local.T @ prices])
+        return float(constant), np.concatenate([shared, _transposed_product(self.local, prices)])
 
     def _box_minimum(self, slopes: Floats, curvature: Floats) -> float:
         best = np.where(slopes > 0, self.lower, self.upper)
@@ -156,11 +158,19 @@ class RobustProgram:
         return float(((slopes + curvature * best / 2) * best).sum())
 
 
+def _transposed_product(matrix: sparse.csr_array, vector: Floats) -> Floats:
+    weights = matrix.data * vector.repeat(matrix.indptr[1:] - matrix.indptr[:-1])
+    return np.bincount(matrix.indices, weights, matrix.shape[1]).astype(float, copy=False)
+
+
 Entries = tuple[Ints, Ints | int, Floats | float]
 
 
 def assemble(shape: tuple[int, int], *entries: Entries) -> sparse.csr_array:
-    """A sparse matrix from (rows, columns, values) triples, whose last two broadcast to the first."""
+    """A sparse matrix from (rows, columns, values) triples, whose last two broadcast to the first.
+
+    No position may repeat. Within a row, entries keep the order given.
+    """
     total = sum(triple[0].size for triple in entries)
     rows, columns, values = np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total)
     start = 0
@@ -169,5 +179,8 @@ def assemble(shape: tuple[int, int], *entries: Entries) -> sparse.csr_array:
         for whole, piece in zip((rows, columns, values), triple, strict=True):
             whole[start:end].reshape(triple[0].shape)[...] = piece
         start = end
-    kept = values != 0
-    return sparse.csr_array((values[kept], (rows[kept], columns[kept])), shape)
+    kept = values.nonzero()[0]
+    kept = kept[rows[kept].argsort(kind="stable")]
+    starts = np.zeros(shape[0] + 1, np.int32)
+    starts[1:] = np.bincount(rows[kept], minlength=shape[0]).cumsum()
+    return sparse.csr_array((values[kept], columns[kept], starts), shape)

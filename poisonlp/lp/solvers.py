@@ -12,7 +12,7 @@ from poisonlp.lp.robust import RobustProgram
 from poisonlp.lp.watch import Watch
 
 # From this many nonzeros the structured solver repays loading its kernels within a few solves.
-STRUCTURED_FROM = 6_000_000
+STRUCTURED_FROM = 4_000
 FEASIBILITY = 1e-8
 
 _log = logging.getLogger("poisonlp")
@@ -47,15 +47,17 @@ def solve(program: RobustProgram, solver: str, watch: Watch, gap: float) -> Solu
             break
         claim = _run(name, program, watch, gap)
         best = replace(best, solvers=(*best.solvers, name))
+        point = claim.point if claim.point is not None and np.isfinite(claim.point).all() else None
+        violation = math.inf if point is None else program.violation(point)
         if claim.duals is not None and np.isfinite(claim.duals).all():
-            if program.refutes(claim.duals):
+            if violation > FEASIBILITY and program.refutes(claim.duals):
                 return replace(best, point=None, duals=claim.duals, bound=math.inf)
             if (bound := program.lower_bound(claim.duals)) > best.bound:
                 best = replace(best, duals=claim.duals, bound=bound)
-        if claim.point is not None and np.isfinite(claim.point).all():
-            violation, value = program.violation(claim.point), program.objective(claim.point)
+        if point is not None:
+            value = program.objective(point)
             if violation < error or violation <= FEASIBILITY:
-                best, error = replace(best, point=claim.point), violation
+                best, error = replace(best, point=point), violation
             if violation <= FEASIBILITY and value - best.bound <= gap * abs(value) + 1e-12:
                 break
         _log.debug("%s did not settle a program of %d nonzeros", name, program.size)

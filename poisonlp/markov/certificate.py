@@ -5,16 +5,18 @@ It shares no code with the compiler, and every attack must pass it.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from poisonlp.arrays import Floats, Ints
+from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.model import Cell, Model
 from poisonlp.markov.options import Options
+from poisonlp.markov.pattern import Pattern, remembered
 from poisonlp.markov.worst_case import highest_discounted_value, highest_expectation, surely_shared
 
 TOLERANCE = 1e-9
+_HUGE = 1e200
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,7 @@ class Verdict:
     worst: Comparison | None
 
 
-@dataclass(frozen=True, order=True)
-class Tightest:
+class Tightest(NamedTuple):
     """The least gap in one reward, and the numbers of the player and cells that meet it."""
 
     gap: float = math.inf
@@ -48,18 +49,24 @@ class Tightest:
     rival: int = -1
 
 
-@dataclass(frozen=True, eq=False)
 class Certificate:
-    model: Model
-    target: Ints
-    reward_range: Floats
-    margin: float
-    options: Options
+    """Judges means against one model, target and margin."""
+
+    def __init__(
+        self, model: Model, pattern: Pattern, reward_range: Floats, margin: float, options: Options
+    ) -> None:
+        self.model, self.reward_range, self.margin, self.options = model, reward_range, margin, options
+        self.played, self.favourites, self.is_rival = _comparisons(pattern)
+        # A generous range must not loosen the test, and a tiny margin must still exclude ties.
+        self.tolerances = [
+            min(TOLERANCE * min(high - low, 2 * max(magnitude, margin)), margin / 2)
+            for (low, high), magnitude in zip(reward_range.tolist(), model.magnitudes, strict=True)
+        ]
 
     def verdict(self, means: Floats) -> Verdict:
-        payees = range(1 if self.options.concept == "zero-sum" else means.shape[-1])
-        gaps = [self.tightest(payee, means[..., payee]) for payee in payees]
-        holds = all(gap.gap >= self.margin - self.tolerance(payee) for payee, gap in enumerate(gaps))
+        payees = 1 if self.options.concept == "zero-sum" else means.shape[-1]
+        gaps = self.tightest_of(slice(0, payees), means.reshape(-1, means.shape[-1]).T[:payees])
+        holds = all(gap.gap >= self.margin - self.tolerances[payee] for payee, gap in enumerate(gaps))
         return Verdict(holds, min(gaps).gap, self.describe(min(gaps)))
 
     def describe(self, tightest: Tightest) -> Comparison | None:
@@ -70,96 +77,84 @@ class Certificate:
             model.labels.players[tightest.player], model.cell(tightest.target), model.cell(tightest.rival)
         )
 
-    def tolerance(self, payee: int) -> float:
-        """A generous range must not loosen the test, and a tiny margin must still exclude ties."""
-        low, high = self.reward_range[payee].tolist()
-        scale = min(high - low, 2 * max(self.model.magnitudes[payee], self.margin))
-        return min(TOLERANCE * scale, self.margin / 2)
-
     def tightest(self, payee: int, means: Floats) -> Tightest:
-        """The constraint on one reward that has the least gap."""
-        return min(self._tightest_for(player, gaps) for player, gaps in self.gaps(payee, means).items())
+        """The constraint with the least gap, given one reward's means (cells,)."""
+        return self.tightest_of(slice(payee, payee + 1), means[None])[0]
 
-    def gaps(self, payee: int, means: Floats) -> dict[int, Floats]:
-        """For each player who follows this reward: the gap over each rival cell, (H·S, joint actions).
+    def tightest_of(self, payees: slice, means: Floats) -> list[Tightest]:
+        """The same for several rewards at once; `means` is (rewards, cells)."""
+        low, high, spreads = self._extreme_values(payees, means)
+        zero_sum, players = self.options.concept == "zero-sum", payees
+        if zero_sum:
+            low, high, players = np.concatenate([low, -high]), np.concatenate([high, -low]), slice(0, 2)
+        favourites = self.favourites[players]
+        gaps = low.take(favourites - players.start * low.shape[1]) - high
+        if self.options.future == "shared":
+            self._add_shared_future(gaps, favourites % low.shape[1], spreads)
+        gaps = np.where(self.is_rival[players], gaps, np.inf)
+        found = []
+        for row, rival in enumerate(gaps.argmin(axis=1).tolist()):
+            gap, target = gaps.item(row, rival), favourites.item(row, rival) % low.shape[1]
+            # Written so that NaN fails too.
+            gap = gap if gap > -1e-30 * _HUGE else -math.inf
+            found.append(Tightest() if gap == math.inf else Tightest(gap, players.start + row, target, rival))
+        return [min(found)] if zero_sum else found
 
-        It is infinite at cells that are no rivals.
-        """
-        with np.errstate(invalid="ignore"):
-            low, high, spread = self._extreme_values(payee, means)
-            if self.options.concept == "zero-sum":
-                return {0: self._gaps(0, low, high, spread), 1: self._gaps(1, -high, -low, spread)}
-            return {payee: self._gaps(payee, low, high, spread)}
-
-    def _extreme_values(self, payee: int, means: Floats) -> tuple[Floats, Floats, list[Floats]]:
-        """Qlow and Qhigh as (H, cells of a step), and U - L after each linked step."""
-        model, (floor, ceiling) = self.model, self.reward_range[payee]
-        means, rho = means.reshape(model.horizon, -1), model.rho[..., payee].reshape(model.horizon, -1)
-        low, high = means - rho, means + rho
-        cut = True if self.options.intervals == "clipped" else model.counts.reshape(low.shape) == 0
-        np.maximum(low, floor, out=low, where=cut)
-        np.minimum(high, ceiling, out=high, where=cut)
+    def _extreme_values(self, payees: slice, means: Floats) -> tuple[Floats, Floats, Floats]:
+        """Qlow and Qhigh, and (linked steps, rewards, S + 1): the discounted U - L after each step."""
+        model, ranges = self.model, self.reward_range[payees]
+        rho = model.rho.reshape(means.shape[1], -1).T[payees]
+        low, high = np.maximum(means - rho, ranges[:, :1]), np.minimum(means + rho, ranges[:, 1:])
+        if self.options.intervals == "unclipped":
+            visited = model.counts.ravel() > 0
+            low, high = np.where(visited, means - rho, low), np.where(visited, means + rho, high)
+        spreads = np.empty((model.linked_steps, len(means), model.counts.shape[1] + 1))
         if not model.linked_steps:
-            return low, high, []
-        # Unvisited cells of an unbounded range would turn sums into NaN, so infinity is held finite.
-        low, high = np.maximum(low, -_HUGE), np.minimum(high, _HUGE)
-        spread = []
+            return low, high, spreads
+        # Both bounds as maxima. Infinity, at unvisited cells of an unbounded range, is held finite.
+        highest = np.minimum(np.concatenate([-low, high]), _HUGE).reshape(2 * len(means), model.horizon, -1)
         for step in reversed(range(model.linked_steps)):
-            upper, minus_lower = self._next_values(step, high), self._next_values(step, -low)
-            balls = model.step_centres[step], model.tau[step].ravel(), model.successors[step]
-            factor = 1.0 if model.discount is None else model.discount
-            high[step] += factor * highest_expectation(*balls, upper)
-            low[step] -= factor * highest_expectation(*balls, minus_lower)
-            spread.append(factor * (upper + minus_lower))
-        return low, high, spread[::-1]
+            values = model.next_weight * self._next_values(model.next_step(step), highest)
+            highest[:, step] += highest_expectation(*model.balls[step], values)
+            spreads[step] = values[: len(means)] + values[len(means) :]
+        return -highest[: len(means)].reshape(low.shape), highest[len(means) :].reshape(low.shape), spreads
 
     def _next_values(self, step: int, highest: Floats) -> Floats:
-        """U after this step, from the next step's Qhigh or, if discounted, from the highest rewards."""
-        model = self.model
-        following = model.next_step(step)
-        played = self._played[following]
-        values = np.where(model.active[following], highest[following, played], 0.0)
+        """-L and U at this step, from its Q or, if discounted, from the rewards' bounds."""
+        model, played = self.model, self.played[step]
+        values = np.zeros((len(highest), len(played) + 1))
+        values[:, :-1] = highest[:, step, played] * model.active[step]
         if model.discount is None:
-            return np.append(values, 0.0)
-        balls = model.step_centres[0][played], model.tau.ravel()[played], model.successors[0]
-        return highest_discounted_value(*balls, values, model.discount)
+            return values
+        centres, tau, successors = model.balls[0]
+        balls = centres[played], tau[played], successors
+        return np.array(
+            [highest_discounted_value(*balls, rewards[:-1], model.discount) for rewards in values]
+        )
 
-    @cached_property
-    def _played(self) -> Ints:
-        """(H, S): each state's on-policy cell, counted within its step."""
-        states = np.arange(self.target.shape[1])
-        return np.ravel_multi_index((states, *np.moveaxis(self.target, 2, 0)), self.model.counts.shape[1:])
-
-    def _favourites(self, player: int) -> Ints:
-        """(H·S, joint actions): the cell in which the player plays its target instead."""
-        sizes = self.model.action_counts
-        stride = math.prod(sizes[player + 1 :])
-        cells = np.arange(self.model.counts.size).reshape(-1, math.prod(sizes))
-        return cells + (self.target[..., player].reshape(-1, 1) - cells // stride % sizes[player]) * stride
-
-    def _gaps(self, player: int, low: Floats, high: Floats, spread: list[Floats]) -> Floats:
-        model, favourites = self.model, self._favourites(player)
-        gaps = low.ravel()[favourites] - high.reshape(favourites.shape)
-        if self.options.future == "shared":
-            by_step = gaps.reshape(model.horizon, -1)
-            for step, width in enumerate(spread):
-                centres, tau = model.step_centres[step], model.tau[step].ravel()
-                other = favourites.reshape(by_step.shape)[step] % by_step.shape[1]
-                by_step[step] += surely_shared(centres, tau, centres[other], tau[other]) @ width
-        rival = (favourites.ravel() != np.arange(favourites.size)) & model.active_cells
-        if self.options.concept != "dominant":
-            on_policy = self._played + np.arange(model.horizon)[:, None] * model.counts[0].size
-            rival &= (favourites == on_policy.reshape(-1, 1)).ravel()
-        return np.where(rival.reshape(gaps.shape), gaps, np.inf)
-
-    def _tightest_for(self, player: int, gaps: Floats) -> Tightest:
-        rival = int(gaps.argmin())
-        gap = gaps.item(rival)
-        if gap == math.inf:
-            return Tightest()
-        # Written so that NaN fails too.
-        gap = gap if gap > -_HUGE * 1e-30 else -math.inf
-        return Tightest(gap, player, self._favourites(player).item(rival), rival)
+    def _add_shared_future(self, gaps: Floats, favourites: Ints, spreads: Floats) -> None:
+        per_step = self.model.counts[0].size
+        for step, (centres, tau, _) in enumerate(self.model.balls):
+            cells = slice(step * per_step, (step + 1) * per_step)
+            for row, other in enumerate(favourites[:, cells] % per_step):
+                shared = surely_shared(centres, tau, centres[other], tau[other])
+                gaps[row, cells] += shared @ spreads[step, row % spreads.shape[1]]
 
 
-_HUGE = 1e200
+@remembered
+def _comparisons(pattern: Pattern) -> tuple[Ints, Ints, Bools]:
+    """(H, S): the on-policy cells, counted within their step. (n, cells): each cell's favourite, in which the
+    player plays its target instead, as a position in such an array; and whether the cell is a rival of it.
+    """
+    steps, states, *sizes = pattern.shape
+    joint, target = math.prod(sizes), pattern.target
+    cells = np.arange(steps * states * joint).reshape(-1, joint)
+    strides = np.array([math.prod(sizes[player + 1 :]) for player in range(len(sizes))])
+    actions = np.array(np.unravel_index(np.arange(joint), sizes))
+    favourites = cells + (target.T[:, :, None] - actions[:, None]) * strides[:, None, None]
+    played = cells[:, 0] + target @ strides
+    is_rival = (favourites != cells) & pattern.active[:, None]
+    if pattern.concept != "dominant":
+        is_rival &= favourites == played[:, None]
+    positions = favourites.reshape(len(sizes), -1) + cells.size * np.arange(len(sizes))[:, None]
+    return played.reshape(steps, states) % (states * joint), positions, is_rival.reshape(positions.shape)

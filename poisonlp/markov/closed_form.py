@@ -78,26 +78,27 @@ def _sides(part: Part) -> list[tuple[int, Intervals, slice]]:
 def _future_gaps(part: Part, step: int, means: Floats, futures: Floats) -> Floats:
     """What the future adds to each pair's gap. Fills in the step's `futures`: max P·(-L) and max P·U."""
     model, columns, intervals = part.problem.model, part.columns, part.intervals
-    following, per_step = model.next_step(step), model.counts[0].size
-    policy, tau = columns.policy[following], model.tau[step].ravel()
-    centres, successors = model.step_centres[step], model.successors[step]
-    factor, spread = 1.0 if model.discount is None else model.discount, np.zeros(len(policy) + 1)
-    for side, rewards in enumerate(
-        (-intervals.low(means[policy], policy), intervals.high(means[policy], policy))
-    ):
-        rewards = rewards * model.active[following]
-        if model.discount is None:
-            values = np.append(rewards + futures[side, policy], 0.0)
-        else:
-            values = highest_discounted_value(centres[policy], tau[policy], successors, rewards, factor)
-        futures[side, step * per_step : (step + 1) * per_step] = factor * highest_expectation(
-            centres, tau, successors, values
+    following, (centres, tau, successors) = model.next_step(step), model.balls[step]
+    policy = columns.policy[following]
+    values = np.zeros((2, len(policy) + 1))
+    values[:, :-1] = -intervals.low(means[policy], policy), intervals.high(means[policy], policy)
+    values[:, :-1] *= model.active[following]
+    if model.discount is None:
+        values[:, :-1] += futures[:, policy]
+    else:
+        balls = centres[policy], tau[policy], successors
+        values = model.discount * np.array(
+            [highest_discounted_value(*balls, side[:-1], model.discount) for side in values]
         )
-        spread += factor * values
+    futures[:, step * len(tau) : (step + 1) * len(tau)] = highest_expectation(
+        centres, tau, successors, values
+    )
     here, width = columns.at(step), columns.rivals.shape[1]
     gaps = futures[LOW, columns.winners[here]] + futures[HIGH, columns.losers[here]]
     if part.problem.options.future == "shared":
-        gaps -= (part.shared_mass[here.start * width : here.stop * width] @ spread).reshape(gaps.shape)
+        gaps -= (part.shared_mass[here.start * width : here.stop * width] @ values.sum(axis=0)).reshape(
+            gaps.shape
+        )
     return gaps
 
 

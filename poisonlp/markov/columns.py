@@ -3,12 +3,11 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from poisonlp.arrays import Bools, Ints
-from poisonlp.markov.problem import Problem
+from poisonlp.markov.pattern import Pattern, remembered
 
 LOW, HIGH = 0, 1
 
@@ -28,28 +27,6 @@ class Columns:
     policy: Ints
     valued: Bools
     cells: int
-
-    @classmethod
-    def of(cls, problem: Problem, payee: int) -> Self:
-        model, sizes = problem.model, problem.model.action_counts
-        joint, target = math.prod(sizes), problem.target.reshape(-1, len(sizes))
-        strides = [math.prod(sizes[player + 1 :]) for player in range(len(sizes))]
-        nodes = model.active.ravel().nonzero()[0]
-        policy = np.arange(len(target)) * joint + target @ strides
-        if problem.options.concept == "dominant":
-            others = (np.arange(joint) // strides[payee] % sizes[payee] == 0).nonzero()[0]
-            targets = ((nodes * joint + target[nodes, payee] * strides[payee])[:, None] + others).ravel()
-        else:
-            targets = policy[nodes]
-
-        def deviations(player: int) -> Ints:
-            own, other = target[targets // joint, player, None], np.arange(sizes[player] - 1)
-            return targets[:, None] + (other + (other >= own) - own) * strides[player]
-
-        rivals = np.hstack([deviations(0), deviations(1)]) if problem.zero_sum else deviations(payee)
-        valued = model.active.copy()
-        valued[: model.next_step(0)] = False
-        return cls(targets, rivals, sizes[payee] - 1, policy.reshape(valued.shape), valued, model.counts.size)
 
     @property
     def two_sided(self) -> bool:
@@ -92,3 +69,27 @@ class Columns:
     def _starts(self) -> list[int]:
         steps = len(self.policy)
         return np.searchsorted(self.targets // (self.cells // steps), np.arange(steps + 1)).tolist()
+
+
+@remembered
+def columns_of(pattern: Pattern, payee: int) -> Columns:
+    steps, states, *sizes = pattern.shape
+    joint, target, nodes = math.prod(sizes), pattern.target, pattern.active.nonzero()[0]
+    strides = [math.prod(sizes[player + 1 :]) for player in range(len(sizes))]
+    policy = np.arange(len(target)) * joint + target @ strides
+    if pattern.concept == "dominant":
+        others = (np.arange(joint) // strides[payee] % sizes[payee] == 0).nonzero()[0]
+        targets = ((nodes * joint + target[nodes, payee] * strides[payee])[:, None] + others).ravel()
+    else:
+        targets = policy[nodes]
+
+    def deviations(player: int) -> Ints:
+        own, other = target[targets // joint, player, None], np.arange(sizes[player] - 1)
+        return targets[:, None] + (other + (other >= own) - own) * strides[player]
+
+    rivals = np.hstack([deviations(0), deviations(1)]) if pattern.concept == "zero-sum" else deviations(payee)
+    valued = pattern.active.reshape(steps, states).copy()
+    valued[0] &= pattern.discounted
+    return Columns(
+        targets, rivals, sizes[payee] - 1, policy.reshape(valued.shape), valued, len(target) * joint
+    )

@@ -71,7 +71,7 @@ def max_margin(problem: Problem, watch: Watch, solve: bool) -> Limit:
         if search.findings.value > -FAR * part.unit / 100:
             with np.errstate(invalid="ignore"):
                 room = np.where(part.best_gaps == -np.inf, -np.inf, part.best_gaps - part.least_gaps)
-            search.prove(-(room.min() + problem.margin))
+            search.prove(-(float(room.min()) + problem.margin))
             searches.append(search)
     if solve:
         ceiling = min((-search.findings.bound for search in searches), default=math.inf)
@@ -87,7 +87,7 @@ def max_radius_scale(problem: Problem, watch: Watch, solve: bool) -> Limit | Non
     model = problem.model
     if isinstance(model.reward_radius, str) and not model.bounded:
         return None
-    needed = problem.margin - min(map(problem.certificate.tolerance, problem.payees)) / 4
+    needed = problem.margin - min(problem.certificate.tolerances) / 4
 
     @cache
     def margins(scale: float) -> Limit:
@@ -156,7 +156,7 @@ def _last_good(room: Callable[[float], float], good: float, guess: float) -> tup
     bracket = [good, math.inf]
 
     def probe(point: float) -> float:
-        value = room(point)
+        value = float(room(point))
         bracket[value < 0] = min(bracket[1], point) if value < 0 else max(bracket[0], point)
         # Zero counts as good, and the search goes on past a flat stretch.
         return float(np.clip(value, -1e150, 1e150)) or 1e-150

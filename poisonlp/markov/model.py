@@ -210,7 +210,11 @@ class Model:
     @property
     def linked_steps(self) -> int:
         """How many steps have a next one."""
-        return self.horizon - (self.discount is None)
+        return len(self.counts) - (self.discount is None)
+
+    @property
+    def next_weight(self) -> float:
+        return 1.0 if self.discount is None else self.discount
 
     def next_step(self, step: int) -> int:
         return step + (self.discount is None)
@@ -328,4 +332,11 @@ class Model:
         per_step = self.counts[0].size
         return tuple(
             self.centres[step * per_step : (step + 1) * per_step] for step in range(self.linked_steps)
+        )
+
+    @cached_property
+    def balls(self) -> tuple[tuple[sparse.csr_array, Floats, Bools], ...]:
+        """For each linked step: its cells' centres and radii, and its successors."""
+        return tuple(
+            zip(self.step_centres, self.tau.reshape(self.horizon, -1), self.successors, strict=False)
         )

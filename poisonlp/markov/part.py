@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.markov.columns import HIGH, LOW, Columns
+from poisonlp.markov.columns import HIGH, LOW, Columns, columns_of
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.rooms import row_rooms
 
@@ -71,7 +71,7 @@ class Part:
         edges = (lo, hi) if problem.options.intervals == "clipped" else (-np.inf, np.inf)
         weights = np.ones(len(means)) if problem.weights is None else problem.weights[..., payee].ravel()
         intervals = Intervals(means, floor, ceiling, rho, *edges)
-        return cls(problem, payee, Columns.of(problem, payee), intervals, counts, weights)
+        return cls(problem, payee, columns_of(problem.pattern, payee), intervals, counts, weights)
 
     def within(self, floor: Floats, ceiling: Floats) -> Self:
         """The same part with less freedom."""
@@ -88,7 +88,7 @@ class Part:
     @cached_property
     def tolerance(self) -> float:
         """What counts as a tie: a fraction of what the certificate allows."""
-        return self.problem.certificate.tolerance(self.payee) / 4
+        return self.problem.certificate.tolerances[self.payee] / 4
 
     @cached_property
     def centre(self) -> float:
@@ -149,7 +149,7 @@ class Part:
         if apart.any() and model.discount != 0:
             following = self.columns.winners[apart] // model.counts[0].size + model.next_step(0)
             spans = np.ptp(self.value_ranges, axis=1)[following]
-            gaps[apart] -= (model.discount or 1) * self.separation[apart] * spans
+            gaps[apart] -= model.next_weight * self.separation[apart] * spans
         return gaps
 
     @cached_property

@@ -13,6 +13,7 @@ from poisonlp.markov import validation
 from poisonlp.markov.certificate import Certificate, Verdict
 from poisonlp.markov.model import Model
 from poisonlp.markov.options import Options
+from poisonlp.markov.pattern import Pattern
 
 MODEL_SETTINGS = ("reward_radius", "transition_radius", "delta", "radius_scale", "states", "discount")
 
@@ -61,7 +62,7 @@ class Problem:
         """The players whose rewards are independent unknowns."""
         return range(1 if self.zero_sum else len(self.model.action_counts))
 
-    @cached_property
+    @property
     def reward_range(self) -> Floats:
         """(n, 2): where the rewards must stay. Two zero-sum columns bind each other."""
         ranges = self.model.reward_range
@@ -70,9 +71,21 @@ class Problem:
         low, high = max(ranges[0, 0], -ranges[1, 1]), min(ranges[0, 1], -ranges[1, 0])
         return np.array([[low, high], [-high, -low]])
 
+    @property
+    def pattern(self) -> Pattern:
+        model = self.model
+        discounted = model.discount is not None
+        return Pattern(
+            model.counts.shape,
+            self.options.concept,
+            discounted,
+            self.target.tobytes(),
+            model.active.tobytes(),
+        )
+
     @cached_property
     def certificate(self) -> Certificate:
-        return Certificate(self.model, self.target, self.reward_range, self.margin, self.options)
+        return Certificate(self.model, self.pattern, self.reward_range, self.margin, self.options)
 
     def join(self, parts: list[Floats]) -> Floats:
         """Each payee's flat means, as one array shaped like the rewards."""
@@ -97,6 +110,10 @@ def _policy(model: Model, target: ArrayLike) -> Ints:
     shape = (*model.counts.shape[:2], len(sizes))
     if target is None:
         raise InputError("a target is required: one action for each player, or a policy")
+    # The commonest call skips the array checks, which would be a fifth of a small solve.
+    constant = isinstance(target, tuple | list) and len(target) == len(sizes)
+    if constant and all(type(a) is int and 0 <= a < size for a, size in zip(target, sizes, strict=True)):  # type: ignore[arg-type]
+        return np.full(shape, target, np.int64)
     try:
         given = np.atleast_1d(target)
     except ValueError as error:

@@ -126,7 +126,13 @@ class Search:
         self.prove(root.bound)
         if root.bound == math.inf:
             self.findings.blame = root.bound_prices
-        if self.finished or not (branches == OPEN).any():
+        if self.finished:
+            return
+        if not (branches == OPEN).any():
+            if "highs" not in self.findings.solvers:
+                # An interior point can be too rough for a program that is barely feasible.
+                self.solver = "highs"
+                self.prove(self._solve(branches).bound)
             return
         if root.means is not None:
             self._descend(branches, root.means if root.attack is None else root.attack.means)

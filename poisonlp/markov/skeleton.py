@@ -98,9 +98,7 @@ class Skeleton:
         term_of[sides * columns.cells + cells] = futures
         for numbers, bounds, _ in reads:
             linked = term_of[bounds] >= 0
-            uses.append(
-                (numbers[linked], term_of[bounds][linked], 1.0 if model.discount is None else model.discount)
-            )
+            uses.append((numbers[linked], term_of[bounds][linked], model.next_weight))
         using = assemble((count, terms.count), *uses)
         boxes = _boxes(part, slots, int(blocks[-1]))
         return cls(
@@ -179,8 +177,9 @@ class _TermList:
         model, mass = part.problem.model, part.shared_mass.tocoo()
         numbers = self._numbers(mass.shape[0])
         following = part.linked_pairs[0][mass.row] // model.counts[0].size + model.next_step(0)
-        factor = 1.0 if model.discount is None else model.discount
-        self.linear += [(numbers[mass.row], side[following, mass.col], factor * mass.data) for side in slots]
+        self.linear += [
+            (numbers[mass.row], side[following, mass.col], model.next_weight * mass.data) for side in slots
+        ]
         return numbers
 
     def add_variables(self, variables: Ints, minus: Ints | None = None) -> Ints:

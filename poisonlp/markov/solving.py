@@ -12,6 +12,7 @@ from poisonlp.lp.watch import Watch
 from poisonlp.markov.closed_form import backward_pass, extreme_attack
 from poisonlp.markov.model import Model
 from poisonlp.markov.objectives import NORMS
+from poisonlp.markov.one_step import solve_one_step
 from poisonlp.markov.part import Part
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result, conclude
@@ -32,6 +33,8 @@ def solve(model: Model, target: ArrayLike, *, progress: Progress | None = None, 
 
 
 def solve_problem(problem: Problem, watch: Watch) -> Result:
+    if findings := solve_one_step(problem):
+        return conclude(problem, findings, proven=True)
     searches = open_searches(problem, watch)
     return run_searches(problem, searches, [search for search in searches if not search.closed], watch)
 

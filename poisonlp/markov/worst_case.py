@@ -1,17 +1,22 @@
-"""The most that a value can be, over L1 balls of transitions. The least is the same with the value negated."""
+"""The most that a value can be over L1 balls of transitions. For the least, negate the value."""
 
 import numpy as np
 from scipy import sparse
 
-from poisonlp.arrays import Bools, Floats
+from poisonlp.arrays import Bools, Floats, Ints
 
 
 def highest_expectation(centres: sparse.csr_array, tau: Floats, successors: Bools, values: Floats) -> Floats:
-    """For each row, the largest P·values over distributions on the successors within tau of it."""
+    """For each row, the largest P·values over distributions on the successors within tau of it.
+
+    Several value vectors may be stacked along a first axis.
+    """
     if not tau.any():
-        return centres @ values
-    kept = _kept_mass(centres, tau, values) * values[centres.indices]
-    return np.add.reduceat(kept, centres.indptr[:-1]) + tau / 2 * values[successors].max()
+        return (centres @ values.T).T
+    successor, kept = _kept_mass(centres, tau, np.atleast_2d(values))
+    kept *= values.take(successor)
+    best = values.max(axis=-1, where=successors, initial=-np.inf, keepdims=True)
+    return np.add.reduceat(kept, centres.indptr[:-1], axis=1).reshape(*values.shape[:-1], -1) + tau / 2 * best
 
 
 def highest_discounted_value(
@@ -25,9 +30,8 @@ def highest_discounted_value(
     precision = 1e-15 * np.abs(rewards).max() / (1 - discount)
     for round_ in range(200):
         best = np.flatnonzero(successors)[values[successors].argmax()]
-        kept = sparse.csr_array(
-            (_kept_mass(centres, tau, values), centres.indices, centres.indptr), centres.shape
-        )
+        successor, mass = _kept_mass(centres, tau, values[None])
+        kept = sparse.csr_array((mass[0], successor[0], centres.indptr), centres.shape)
         moved = sparse.csr_array((tau / 2, np.full(states, best), np.arange(states + 1)), centres.shape)
         system = sparse.eye_array(states) - discount * (kept + moved)[:, :states]
         dense = states <= 1000 or (states <= 4000 and centres.nnz > 4 * states)
@@ -51,18 +55,21 @@ def _surely_kept(centres: sparse.csr_array, tau: Floats) -> sparse.csr_array:
     return sparse.csr_array((least, centres.indices, centres.indptr), centres.shape)
 
 
-def _kept_mass(centres: sparse.csr_array, tau: Floats, values: Floats) -> Floats:
-    """What is left of each entry once tau / 2 is taken from its row's lowest-valued successors."""
-    starts = centres.indptr[:-1]
+def _kept_mass(centres: sparse.csr_array, tau: Floats, values: Floats) -> tuple[Ints, Floats]:
+    """Each row's entries in order of value, less tau / 2 taken from the first of them.
+
+    For each value vector: the entries' positions in `values`, and what is left of their mass.
+    """
+    starts, width = centres.indptr[:-1], values.shape[1]
     lengths = centres.indptr[1:] - starts
-    rank = values.argsort().argsort()
-    order = (np.repeat(np.arange(len(tau)) * len(values), lengths) + rank[centres.indices]).argsort()
-    mass = centres.data[order]
+    keys = values.argsort().argsort().take(centres.indices, axis=1)
+    keys += np.arange(0, len(tau) * width, width).repeat(lengths)
+    order = keys.argsort()
+    mass = centres.data.take(order)
     # Each row sums to 1. Taking that off again keeps the running sum, and so its rounding, small.
-    steps = mass.copy()
-    steps[starts[1:]] -= 1
-    running = steps.cumsum()
-    above_cut = running - np.repeat(running[starts] - mass[starts] + tau / 2, lengths)
-    kept = np.empty_like(mass)
-    kept[order] = np.minimum(np.maximum(above_cut, 0), mass)
-    return kept
+    kept = mass.copy()
+    kept[:, starts[1:]] -= 1
+    kept.cumsum(axis=1, out=kept)
+    kept -= (kept[:, starts] - mass[:, starts] + tau / 2).repeat(lengths, axis=1)
+    positions = centres.indices.take(order) + np.arange(0, values.size, width)[:, None]
+    return positions, np.minimum(np.maximum(kept, 0, out=kept), mass, out=kept)

@@ -1,0 +1,234 @@
+"""The reduced system of a program with large, sparse blocks: conjugate gradients on an incomplete factor.
+
+An exact factor of a grid's matrix is dense within each block, whatever the ordering. The incomplete one
+is Kaporin's second-order form: small entries go to a remainder R that is used in updates, except as R·R',
+and tiny ones move to the diagonal, so it cannot break down. Weights span twenty orders of magnitude, so
+"small" is judged against each variable's spread, the root of the inverse's diagonal, which is sampled.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from poisonlp.arrays import Floats, Ints
+from poisonlp.jit import kernel
+from poisonlp.lp.layout import Indices, Layout
+from poisonlp.lp.watch import Watch
+
+MAX_STEPS = 400
+# The drop threshold adapts to keep conjugate gradients between these many steps for each factor.
+FEW_STEPS, MANY_STEPS = 40, 150
+ENTRIES_PER_VARIABLE = 500
+_SAMPLES = 6
+
+
+class _Factor(NamedTuple):
+    """By columns; index 0 of each array is L below its diagonal, and index 1 is R."""
+
+    start: Ints
+    index: Indices
+    value: Floats
+    diagonal: Floats
+
+
+def pattern(layout: Layout) -> sparse.csr_array:
+    """Where the reduced matrix's lower triangle can be nonzero."""
+    support, shape = layout.support, (len(layout.group_start) - 1, layout.shared)
+    touched = sparse.csr_array(
+        (np.ones(len(support.index), bool), support.index.view(np.int32), support.start.view(np.int32)), shape
+    )
+    return sparse.tril(touched.T @ touched + sparse.eye_array(layout.shared, dtype=bool), format="csr")
+
+
+class IterativeSystem:
+    """Entry (i, j) is stored at offsets[i] + j, as in the dense system, but the rows interleave."""
+
+    def __init__(self, lower: sparse.csr_array, watch: Watch) -> None:
+        size, entries = lower.shape[0], lower.tocoo()
+        self.watch, self.offsets = watch, _interleave(lower.indptr, lower.indices)
+        addresses = self.offsets[entries.row] + entries.col
+        self.matrix = np.empty(addresses.max() + 1)
+        # A variable that touches a whole block goes last, where it causes no fill.
+        degrees = np.diff(lower.indptr) + np.bincount(entries.col, minlength=size)
+        self.order = (degrees > 10 * np.median(degrees)).argsort(kind="stable")
+        rank = self.order.argsort()
+        rows, columns = rank[entries.row], rank[entries.col]
+        placed = sparse.csc_array(
+            (addresses, (np.maximum(rows, columns), np.minimum(rows, columns))), lower.shape
+        )
+        self.start, self.index, self.addresses = (
+            placed.indptr.astype(np.uint32),
+            placed.indices.astype(np.uint32),
+            placed.data,
+        )
+        room = 2, max(ENTRIES_PER_VARIABLE * size, 2 * lower.nnz)
+        self.factor = _Factor(
+            np.zeros((2, size + 1), np.int64), np.empty(room, np.uint32), np.empty(room), np.empty(size)
+        )
+        self.values, self.spread, self.guess = np.empty(0), np.empty(0), np.zeros(size)
+        self.threshold, self.steps, self.random = 3e-3, FEW_STEPS, np.random.default_rng(0)
+
+    def factorise(self, shift: float) -> bool:
+        self.values = self.matrix[self.addresses]
+        self.values[self.start[:-1]] *= 1 + shift
+        if self.spread.size:
+            samples = self.random.standard_normal((_SAMPLES, len(self.guess)))
+            for sample in samples:
+                _backward(self.factor, sample)
+            self.spread = np.maximum(np.sqrt((samples**2).mean(axis=0)), self.spread)
+        else:
+            self.spread = self.values[self.start[:-1]] ** -0.5
+        self.threshold *= 0.3 if self.steps > MANY_STEPS else 2 if self.steps < FEW_STEPS else 1
+        self.threshold = min(self.threshold, 3e-2)
+        while not _incomplete_cholesky(
+            self.start, self.index, self.values, self.spread, self.threshold, self.factor
+        ):
+            self.threshold *= 3
+            if self.watch.expired or self.threshold > 1:
+                return False
+        self.steps, self.guess[:], self.spread[:] = 0, 0, 0
+        return True
+
+    def solve(self, vector: Floats, energy: float, imbalance: float) -> None:
+        """Overwrite the vector with a solution whose error has this energy and whose residual this L1 norm."""
+        x, right = self.guess, vector[self.order]
+        residual = right - self._product(x)
+        direction, previous = np.zeros(len(x)), 1.0
+        for _ in range(MAX_STEPS):
+            smoothed = residual.copy()
+            _forward(self.factor, smoothed)
+            current = float(smoothed @ smoothed)
+            if (
+                (current <= energy and np.abs(residual).sum() <= imbalance)
+                or self.watch.expired
+                or not current
+            ):
+                break
+            _backward(self.factor, smoothed)
+            direction = smoothed + current / previous * direction
+            image = self._product(direction)
+            length, previous = current / (direction @ image), current
+            x += length * direction
+            residual -= length * image
+            self.steps += 1
+        vector[self.order] = x
+        # The factor is stiffer than the matrix, so its samples miss the softest modes. Solutions show them.
+        self.spread = np.maximum(self.spread, np.abs(x) * np.sqrt(len(x) / (abs(x @ right) + 1e-300)))
+
+    def _product(self, vector: Floats) -> Floats:
+        return _symmetric_product(self.start, self.index, self.values, vector)
+
+
+@kernel
+def _interleave(start: Ints, index: Ints) -> Ints:
+    """Give each row the next offset at which none of its entries meets an earlier row's."""
+    size = len(start) - 1
+    offsets, taken, offset = np.empty(size, np.int64), np.zeros(4 * size, np.bool_), 0
+    for i in range(size):
+        k = start[i]
+        while k < start[i + 1]:
+            if offset + size >= len(taken):
+                taken = np.concatenate((taken, np.zeros(len(taken), np.bool_)))
+            if taken[offset + index[k]]:
+                offset, k = offset + 1, start[i]
+            else:
+                k += 1
+        offsets[i] = offset
+        for k in range(start[i], start[i + 1]):
+            taken[offset + index[k]] = True
+    return offsets
+
+
+@kernel
+def _incomplete_cholesky(
+    start: Indices, index: Indices, values: Floats, spread: Floats, threshold: float, factor: _Factor
+) -> bool:
+    """Left-looking, with each earlier column chained to the next row that it reaches. False if out of room."""
+    size, starts, rows, entries = len(spread), factor.start, factor.index, factor.value
+    cursor, first, following = np.zeros((2, size), np.int64), np.full((2, size), -1), np.full((2, size), -1)
+    column, moved = np.zeros(size), np.zeros(size)
+    marked, reached, large = np.zeros(size, np.bool_), np.empty(size + 1, np.uint32), 2 * np.sqrt(threshold)
+    for j in range(size):
+        count, pivot = 0, values[start[j]] + moved[j]
+        for p in range(start[j] + 1, start[j + 1]):
+            column[index[p]], marked[index[p]], reached[count] = values[p], True, index[p]
+            count += 1
+        for half in range(2):
+            k = first[half, j]
+            while k >= 0:
+                after, multiplier = following[half, k], entries[half, cursor[half, k]]
+                cursor[half, k] += 1
+                if half == 0:
+                    pivot -= multiplier * multiplier
+                if cursor[half, k] < starts[half, k + 1]:
+                    row = rows[half, cursor[half, k]]
+                    following[half, k], first[half, row] = first[half, row], k
+                for other in range(2 - half):
+                    for q in range(np.uint64(cursor[other, k]), np.uint64(starts[other, k + 1])):
+                        row = reached[count] = rows[other, q]
+                        column[row] -= multiplier * entries[other, q]
+                        count += not marked[row]
+                        marked[row] = True
+                k = after
+        kept = 0
+        for position in range(count):
+            row = reached[position]
+            marked[row], weight = False, abs(column[row])
+            if weight * spread[row] * spread[j] < threshold:
+                pivot += weight * spread[row] / spread[j]
+                moved[row] += weight * spread[j] / spread[row]
+                column[row] = 0.0
+            else:
+                reached[kept] = row
+                kept += 1
+        if max(starts[0, j], starts[1, j]) + kept > rows.shape[1]:
+            return False
+        reached[:kept].sort()
+        # Only rounding can cancel a pivot.
+        pivot = factor.diagonal[j] = np.sqrt(max(pivot, 1e-15 * values[start[j]]))
+        starts[0, j + 1], starts[1, j + 1] = starts[0, j], starts[1, j]
+        for position in range(kept):
+            row = reached[position]
+            entry, column[row] = column[row] / pivot, 0.0
+            half = int(abs(entry) * spread[row] < large)
+            rows[half, starts[half, j + 1]], entries[half, starts[half, j + 1]] = row, entry
+            starts[half, j + 1] += 1
+        for half in range(2):
+            cursor[half, j] = starts[half, j]
+            if starts[half, j] < starts[half, j + 1]:
+                row = rows[half, starts[half, j]]
+                following[half, j], first[half, row] = first[half, row], j
+    return True
+
+
+@kernel
+def _forward(factor: _Factor, vector: Floats) -> None:
+    start, index, value = factor.start[0], factor.index[0], factor.value[0]
+    for j in range(len(vector)):
+        solved = vector[j] = vector[j] / factor.diagonal[j]
+        for p in range(np.uint64(start[j]), np.uint64(start[j + 1])):
+            vector[index[p]] -= value[p] * solved
+
+
+@kernel
+def _backward(factor: _Factor, vector: Floats) -> None:
+    start, index, value = factor.start[0], factor.index[0], factor.value[0]
+    for j in range(len(vector) - 1, -1, -1):
+        total = vector[j]
+        for p in range(np.uint64(start[j]), np.uint64(start[j + 1])):
+            total -= value[p] * vector[index[p]]
+        vector[j] = total / factor.diagonal[j]
+
+
+@kernel
+def _symmetric_product(start: Indices, index: Indices, values: Floats, vector: Floats) -> Floats:
+    out = np.zeros(len(vector))
+    for j in range(len(vector)):
+        own = vector[j]
+        total = values[start[j]] * own
+        for p in range(start[j] + 1, start[j + 1]):
+            total += values[p] * vector[index[p]]
+            out[index[p]] += values[p] * own
+        out[j] += total
+    return out
