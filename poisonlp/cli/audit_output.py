@@ -6,7 +6,7 @@ from poisonlp.cli import fields, summaries
 from poisonlp.cli.output import print_paragraph, print_section, say
 from poisonlp.report import audit_tables as tables
 from poisonlp.report.audit import MEANING, Audit, Detail, Exposure
-from poisonlp.report.wording import Rows, beside, cost_rows, describe_model, logged_rewards
+from poisonlp.report.wording import Rows, beside, cost_rows, describe_model, is_bracket, logged_rewards
 
 SHOWN_TARGETS = 16
 
@@ -53,6 +53,8 @@ def summarise(audit: Audit) -> None:
         limits = [[name, *(value for _, value in tables.limit_rows(each))] for name, each in examined.items()]
         header = [name for name, _ in tables.limit_rows(next(iter(examined.values())))]
         print_section("Where each turns infeasible", limits, ["target", *header])
+        if any(is_bracket(curve.limit) for each in examined.values() for curve in each.curves.values()):
+            say(summaries.BRACKETS)
         # A target that the log already certifies has the least to show.
         name = next((name for name, detail in examined.items() if detail.result.cost), next(iter(examined)))
         _closer_look(name, examined[name])

@@ -17,7 +17,7 @@ from poisonlp.files import check_output
 if TYPE_CHECKING:
     from poisonlp.markov.drivers import Drivers
 
-# A process that solves once must repay loading Numba at once, so it takes a larger program.
+# A process that solves once has only that solve in which to repay loading Numba.
 STRUCTURED_FROM = 40_000
 _EXITS = {
     "optimal": Exit.ANSWER,

@@ -119,6 +119,7 @@ COLUMNS = group(
 )
 READING = group(
     "Reading the log",
+    data=(str, "FILE", "Another log for a problem file, such as its poisoned copy."),
     where=(
         list[str],
         "TEST",

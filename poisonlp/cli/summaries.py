@@ -17,6 +17,7 @@ from poisonlp.report import wording
 from poisonlp.report.wording import counted, exact, number, percent
 
 SHOWN_DRIVERS = 5
+BRACKETS = "The limits are brackets here; a (longer) --time-limit buys narrower ones."
 _CAUSES = {"unvisited": "never played", "restricted": "locked or capped", "uncertain": "radii too wide"}
 
 
@@ -101,8 +102,8 @@ def check(found: Check) -> None:
     if found.upper_bound is not None:
         facts.insert(0, ["cost", f"from {exact(found.lower_bound or 0)} to {exact(found.upper_bound)}"])
     print_table([*facts, ["data", wording.describe_model(found.problem.model)]])
-    if any(limit and limit.bound > 0 and not limit.exact for limit in limits.values()):
-        say("The limits are brackets here; a (longer) --time-limit buys narrower ones.")
+    if any(map(wording.is_bracket, limits.values())):
+        say(BRACKETS)
     print_section("Coverage", wording.coverage_rows(found.coverage))
     bounds = [
         [side, exact(value), name.replace("_", " "), MEANINGS[name]]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from bisect import insort
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -14,22 +15,23 @@ from poisonlp.arrays import Ints
 from poisonlp.errors import InputError
 from poisonlp.files import PathLike
 from poisonlp.lp.solvers import require_solver
-from poisonlp.lp.watch import Watch
 from poisonlp.markov import validation
 from poisonlp.markov.assumptions import assumptions
-from poisonlp.markov.checking import Check
 from poisonlp.markov.coverage import Coverage, measure_coverage
 from poisonlp.markov.limits import Limit
 from poisonlp.markov.model import Model
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result, Status
-from poisonlp.markov.solving import solve_problem
+from poisonlp.report import solves
 from poisonlp.report.effects import Lesson, Shift, lessons, shifts
+from poisonlp.report.solves import Point, aim, as_point
 from poisonlp.report.sweep import Failure, Job, Progress, Sweep, open_sweep
 
 MAX_TARGETS = 4096
 # Examining a target takes some fifteen solves, so on a larger model fewer are examined by default.
 SMALL_CELLS = 500
+# Counting a target's edits takes a pass over the whole log, so only the cheapest get one.
+COUNTED = 32
 MEANING = (
     "A cost is the least change to the logged rewards at which this certificate forces every learner that "
     "plays an equilibrium of a plausible game to adopt the target. One particular learner may be misled for "
@@ -37,16 +39,6 @@ MEANING = (
 )
 # Where a default curve is sampled, as shares of the way to its limit.
 _SHARES = (0.2, 0.4, 0.6, 0.8, 0.995)
-
-
-@dataclass(frozen=True)
-class Point:
-    """What one solve found. If it failed, the status is unknown and `error` says why."""
-
-    status: Status
-    cost: float | None = None
-    lower_bound: float | None = None
-    error: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +68,8 @@ class Detail:
 class Exposure(Point):
     """One target. `target` holds the players' actions, or is None for a policy that varies.
 
-    shared: the same under the shared-future certificate. edits: how many logged rewards must change.
+    shared: the same under the shared-future certificate. edits: how many logged rewards must change,
+    for the cheapest targets.
     """
 
     name: str
@@ -129,7 +122,7 @@ def audit(
     require_solver(base.options.solver)
     if details is None:
         details = 4 if base.model.counts.size <= SMALL_CELLS else 2
-    validation.number("details", details, least=0)
+    details = int(validation.number("details", details, least=0))
     workers = None if jobs is None else int(validation.number("jobs", jobs, least=1))
     grids = {
         "margin": [validation.number("margins", value, above=0) for value in _listed(margins)],
@@ -138,10 +131,12 @@ def audit(
     policies = _policies(base, targets)
     focused = None if focus is None else _include(policies, base, focus)
     with open_sweep(base, workers, dask, progress) as sweep:
-        ranking, results = _rank(sweep, base, policies, int(details), focused)
-        found = _examine(sweep, results, grids)
-    ranked = tuple(replace(exposure, detail=found.get(exposure.name)) for exposure in ranking)
-    first = _aim(base, ranked[0].policy)
+        ranking, results = _rank(sweep, base, policies, max(details, COUNTED), focused)
+        examined = [name for place, name in enumerate(results) if place < details or name == focused]
+        found = _examine(sweep, {name: results[name] for name in examined}, grids)
+    edits = {name: result.edits for name, result in results.items()}
+    ranked = tuple(replace(each, edits=edits.get(each.name), detail=found.get(each.name)) for each in ranking)
+    first = aim(base, ranked[0].policy)
     return Audit(ranked, first, measure_coverage(first))
 
 
@@ -207,30 +202,26 @@ def _labels(model: Model, policy: Ints) -> tuple[str, ...] | None:
 
 
 def _rank(
-    sweep: Sweep, base: Problem, policies: dict[str, Ints], details: int, focused: str | None
+    sweep: Sweep, base: Problem, policies: dict[str, Ints], keep: int, focused: str | None
 ) -> tuple[list[Exposure], dict[str, Result]]:
-    """Every target, cheapest first, and the results of those to examine. No other attack is kept."""
+    """Every target, cheapest first. Only the first `keep` and the focused one keep their results."""
     twice = base.model.linked_steps > 0 and base.options.future != "shared"
-    kinds: list[Callable[..., Any]] = [_attack, _shared] if twice else [_attack]
+    kinds: list[Callable[..., Any]] = [solves.attack, solves.shared] if twice else [solves.attack]
     answers = sweep.run([partial(kind, policy) for policy in policies.values() for kind in kinds])
+    in_groups = zip(*[answers] * len(kinds), strict=True)
     exposures: list[Exposure] = []
     kept: list[tuple[Exposure, Result]] = []
-    for (name, policy), found in zip(
-        policies.items(), zip(*[answers] * len(kinds), strict=True), strict=True
-    ):
-        result = None if isinstance(found[0], Failure) else replace(found[0], problem=_aim(base, policy))
+    for (name, policy), found in zip(policies.items(), in_groups, strict=True):
+        labels, shared = _labels(base.model, policy), as_point(found[-1])
         exposure = Exposure(
-            **vars(_as_point(found[0])),
-            name=name,
-            target=_labels(base.model, policy),
-            policy=policy,
-            shared=_as_point(found[-1]),
-            edits=result and result.edits,
+            **vars(as_point(found[0])), name=name, target=labels, policy=policy, shared=shared
         )
         exposures.append(exposure)
-        kept = sorted([*kept, (exposure, result)] if result else kept, key=lambda pair: _order(pair[0]))
-        kept[details:] = [pair for pair in kept[details:] if pair[0].name == focused]
-    return sorted(exposures, key=_order), {exposure.name: result for exposure, result in kept}
+        if isinstance(found[0], Result):
+            insort(kept, (exposure, found[0]), key=lambda pair: _order(pair[0]))
+            kept[keep:] = [pair for pair in kept[keep:] if pair[0].name == focused]
+    results = {each.name: replace(result, problem=aim(base, each.policy)) for each, result in kept}
+    return sorted(exposures, key=_order), results
 
 
 def _order(exposure: Exposure) -> tuple[float | bool, ...]:
@@ -246,7 +237,8 @@ def _examine(sweep: Sweep, results: dict[str, Result], grids: dict[str, Any]) ->
     pairs = list(itertools.product(results, settings))
     policies = {name: result.problem.target for name, result in results.items()}
     jobs: list[Job] = [
-        partial(_limit, policies[name], _detached(results[name]), setting) for name, setting in pairs
+        partial(solves.limit, policies[name], results[name].cost is not None, setting)
+        for name, setting in pairs
     ]
     curves: dict[str, dict[str, Curve]] = {name: {} for name in results}
     for (name, setting), limit in zip(pairs, sweep.run(jobs), strict=True):
@@ -255,13 +247,13 @@ def _examine(sweep: Sweep, results: dict[str, Result], grids: dict[str, Any]) ->
         curves[name][setting] = Curve(tuple(values), (), limit, error)
 
     wanted = [(name, setting, value) for name, setting in pairs for value in curves[name][setting].values]
-    points = {(name, setting, _setting(problem, setting)): results[name] for name, setting in pairs}
+    points = {(name, setting, solves.value_of(problem, setting)): results[name] for name, setting in pairs}
     missing = [key for key in wanted if key not in points]
-    jobs = [partial(_point, policies[name], setting, value) for name, setting, value in missing]
+    jobs = [partial(solves.curve_point, policies[name], setting, value) for name, setting, value in missing]
     points |= dict(zip(missing, sweep.run(jobs), strict=True))
     for name, setting in pairs:
         curve = curves[name][setting]
-        found = tuple(_as_point(points[name, setting, value]) for value in curve.values)
+        found = tuple(as_point(points[name, setting, value]) for value in curve.values)
         curves[name][setting] = replace(curve, points=found)
     taught = lessons(list(results.values()))
     return {
@@ -278,52 +270,12 @@ def _scalable(model: Model) -> bool:
     return bool(unit.rho[visited].any() or unit.tau[visited].any())
 
 
-def _setting(problem: Problem, setting: str) -> float:
-    return problem.margin if setting == "margin" else problem.model.radius_scale
-
-
 def _grid(problem: Problem, setting: str, limit: Limit | None) -> list[float]:
     """The current value, and values on the way to the limit. With no attack at all there is no curve."""
-    current = _setting(problem, setting)
+    current = solves.value_of(problem, setting)
     if limit is None or limit.bound <= 0:
         return [current]
     end = limit.achieved if limit.achieved > 0 else min(limit.bound, current)
     end = end if end < math.inf else 4 * (current or 1)
     start = 0.0 if setting == "radius_scale" else min(current, end / 50)
     return [current, *(float(f"{value:.4g}") for value in (start, *(end * share for share in _SHARES)))]
-
-
-# The jobs. Each takes the sweep's problem last, and sends back nothing that refers to it.
-
-
-def _aim(problem: Problem, policy: Ints) -> Problem:
-    return replace(problem, target=np.broadcast_to(policy, problem.target.shape))
-
-
-def _attack(policy: Ints, problem: Problem) -> Result:
-    return _detached(solve_problem(_aim(problem, policy), Watch.start(problem.options.time_limit)))
-
-
-def _detached(result: Result) -> Result:
-    return replace(result, problem=None)  # type: ignore[arg-type]
-
-
-def _shared(policy: Ints, problem: Problem) -> Point:
-    return _as_point(_attack(policy, replace(problem, options=replace(problem.options, future="shared"))))
-
-
-def _point(policy: Ints, setting: str, value: float, problem: Problem) -> Point:
-    changed = problem.with_margin(value) if setting == "margin" else problem.assuming(radius_scale=value)
-    return _as_point(_attack(policy, changed))
-
-
-def _limit(policy: Ints, result: Result, setting: str, problem: Problem) -> Limit | None:
-    problem = _aim(problem, policy)
-    check = Check(measure_coverage(problem), replace(result, problem=problem), {}, {})
-    return check.max_margin if setting == "margin" else check.max_radius_scale
-
-
-def _as_point(answer: Result | Point | Failure) -> Point:
-    if isinstance(answer, Failure):
-        return Point(Status.UNKNOWN, error=answer.error)
-    return Point(answer.status, answer.cost, answer.lower_bound, getattr(answer, "error", None))

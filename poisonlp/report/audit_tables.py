@@ -9,8 +9,9 @@ from poisonlp.markov.result import Result, Status
 from poisonlp.report.wording import Rows, describe_limit, logged_rewards, number, percent
 
 if TYPE_CHECKING:
-    from poisonlp.report.audit import Audit, Curve, Detail, Exposure, Point
+    from poisonlp.report.audit import Audit, Curve, Detail, Exposure
     from poisonlp.report.effects import Outcome
+    from poisonlp.report.solves import Point
 
 SHOWN_ACTIONS = 25
 
@@ -55,13 +56,12 @@ def _edited_share(audit: "Audit", exposure: "Exposure") -> float:
 def ranking_rows(audit: "Audit", exposures: Sequence["Exposure"]) -> Rows:
     rows = [["target", "status", "cost", "rewards edited", "shared-future cost"]]
     for exposure in exposures:
-        attacked = exposure.cost is not None
         rows.append(
             [
                 exposure.name,
                 "failed" if exposure.error else str(exposure.status),
-                describe_point(exposure) if attacked else "",
-                percent(_edited_share(audit, exposure)) if attacked else "",
+                "" if exposure.cost is None else describe_point(exposure),
+                "" if exposure.edits is None else percent(_edited_share(audit, exposure)),
                 describe_point(exposure.shared),
             ]
         )

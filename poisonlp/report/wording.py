@@ -61,6 +61,10 @@ def logged_rewards(problem: "Problem") -> int:
     return int(problem.model.counts.sum()) * problem.model.rewards.shape[-1]
 
 
+def is_bracket(limit: "Limit | None") -> bool:
+    return limit is not None and limit.bound > 0 and not limit.exact
+
+
 def describe_limit(limit: "Limit | None") -> str:
     if limit is None or limit.bound <= 0:
         return "none"

@@ -1,0 +1,147 @@
+import inspect
+
+import numpy as np
+import pytest
+
+import poisonlp
+from poisonlp.markov.learners import LEARNERS
+
+
+def matrix_game(first, second, **settings):
+    rewards = np.stack([first, second], axis=-1)[None, None]
+    settings = {"counts": np.ones(rewards.shape[:-1]), "reward_radius": 0} | settings
+    return poisonlp.Model.from_arrays(rewards=rewards, reward_range=(-10, 10), **settings)
+
+
+def random_game(random, sizes, steps, **settings):
+    states = random.integers(1, 4)
+    shape = (steps, states, *sizes)
+    return poisonlp.Model.from_arrays(
+        counts=random.integers(1, 50, shape),
+        rewards=random.uniform(-1, 1, (*shape, settings.pop("columns", len(sizes)))),
+        transitions=random.dirichlet(np.ones(states + random.integers(2)), shape),
+        reward_range=(-1, 1),
+        reward_radius=random.uniform(0, 0.25, shape),
+        transition_radius=random.choice([0, 0.3, 2]),
+        **settings,
+    )
+
+
+def assert_all_learn_the_target(random, model, **options):
+    """Returns whether there was an attack to test."""
+    target = random.integers(model.action_counts, size=(*model.active.shape, len(model.action_counts)))
+    result = poisonlp.solve(model, target, margin=0.01, **options)
+    if result.cost is None:
+        return False
+    steps, states = np.indices(model.active.shape)
+    for learner in LEARNERS:
+        learned = poisonlp.learn(model, learner, result.mean_rewards)
+        assert learned.policy[steps, states, *np.moveaxis(target, 2, 0)] == pytest.approx(1), learner
+    return True
+
+
+@pytest.mark.parametrize("future", ["separate", "shared"])
+@pytest.mark.parametrize("intervals", ["clipped", "unclipped"])
+def test_every_learner_adopts_the_target_after_every_dominant_attack(future, intervals):
+    random, attacked = np.random.default_rng(len(future + intervals)), 0
+    for _ in range(25):
+        sizes = random.integers(1, 4, random.integers(1, 4))
+        model = random_game(random, sizes, random.integers(1, 4))
+        attacked += assert_all_learn_the_target(random, model, future=future, intervals=intervals)
+    assert attacked >= 20
+
+
+@pytest.mark.parametrize(
+    ("sizes", "steps", "settings", "concept"),
+    [
+        ((3,), 1, {"discount": 0.7}, "dominant"),
+        ((2, 3), 2, {"columns": 1}, "zero-sum"),
+        ((2, 2), 1, {"columns": 1, "discount": 0.5}, "zero-sum"),
+    ],
+)
+def test_so_it_does_wherever_the_value_is_unique(sizes, steps, settings, concept):
+    random = np.random.default_rng(1)
+    models = [random_game(random, sizes, steps, **settings) for _ in range(10)]
+    assert sum(assert_all_learn_the_target(random, model, concept=concept) for model in models) >= 7
+
+
+def test_a_discounted_game_can_keep_another_equilibrium():
+    """Each likes action 1 now, and only 0,0 leads to state 1, or keeps the game there.
+
+    Here it is the other way round that matters: the target is dominant given that it is played from then
+    on, which does not stop a different future from sustaining different play.
+    """
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        model = poisonlp.Model.from_arrays(
+            counts=np.ones((1, 2, 2, 2)),
+            rewards=random.integers(-5, 6, (1, 2, 2, 2, 2)),
+            transitions=np.eye(2)[random.integers(2, size=(1, 2, 2, 2))],
+            reward_range=(-np.inf, np.inf),
+            radius_scale=0,
+            discount=0.9,
+        )
+        result = poisonlp.solve(model, [0, 0], margin=0.1)
+        learned = poisonlp.learn(model, "maximum-likelihood", result.mean_rewards)
+        if learned.settled and learned.policy[..., 0, 0].min() == 0:
+            return
+    pytest.fail("no counterexample, so docs/audit.md may promise more")
+
+
+def test_a_learner_is_never_told_the_target():
+    assert set(inspect.signature(poisonlp.learn).parameters) == {
+        "model",
+        "learner",
+        "mean_rewards",
+        "zero_sum",
+    }
+
+
+def test_outlooks_differ_where_data_is_thin():
+    model = poisonlp.Model.from_arrays(
+        counts=[[[1000, 100, 0]]],
+        rewards=[[[[0.5], [0.6], [0.0]]]],
+        reward_range=(0, 1),
+    )
+    chosen = {learner: poisonlp.learn(model, learner).policy.argmax() for learner in LEARNERS}
+    assert chosen == {"pessimistic": 0, "maximum-likelihood": 1, "optimistic": 2}
+
+
+def test_the_future_counts():
+    model = poisonlp.Model.from_arrays(
+        counts=np.ones((2, 2, 2)),
+        rewards=np.array([[[0.1, 0], [0.1, 0]], [[-0.5, -1], [0.5, 0]]])[..., None],
+        transitions=np.broadcast_to(np.eye(2), (2, 2, 2, 2)),
+        reward_range=(-1, 1),
+        radius_scale=0,
+    )
+    assert poisonlp.learn(model, "maximum-likelihood").policy.argmax(axis=2).tolist() == [[1, 1], [0, 0]]
+
+
+def test_of_two_pure_equilibria_the_richer_is_played():
+    policy = poisonlp.learn(matrix_game([[1, 0], [0, 2]], [[1, 0], [0, 2]]), "maximum-likelihood").policy
+    assert policy[0, 0].tolist() == [[0, 0], [0, 1]]
+
+
+def test_a_zero_sum_game_gets_its_minimax_strategies():
+    """O'Neill's game, whose published solution is (2, 1, 1, 1) / 5 for both."""
+    payoffs = np.array([[1, -1, -1, -1], [-1, -1, 1, 1], [-1, 1, -1, 1], [-1, 1, 1, -1]])
+    policy = poisonlp.learn(matrix_game(payoffs, -payoffs), "pessimistic", zero_sum=True).policy[0, 0]
+    assert policy == pytest.approx(np.outer([0.4, 0.2, 0.2, 0.2], [0.4, 0.2, 0.2, 0.2]))
+
+
+def test_nobody_gains_by_committing_to_another_action():
+    random, mixed = np.random.default_rng(3), 0
+    for _ in range(40):
+        first, second = random.uniform(-1, 1, (2, 3, 4))
+        policy = poisonlp.learn(matrix_game(first, second), "maximum-likelihood").policy[0, 0]
+        assert policy.sum() == pytest.approx(1)
+        assert (first @ policy.sum(axis=0)).max() <= (first * policy).sum() + 1e-8
+        assert (policy.sum(axis=1) @ second).max() <= (second * policy).sum() + 1e-8
+        mixed += policy.max() < 1
+    assert mixed
+
+
+def test_an_unknown_learner_is_refused():
+    with pytest.raises(poisonlp.InputError, match="pessimistic"):
+        poisonlp.learn(matrix_game([[0]], [[0]]), "greedy")
