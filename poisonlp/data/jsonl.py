@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,15 +60,15 @@ class JsonLines(Table):
         return []
 
     def _patched_lines(self, patch: Patch) -> Iterator[bytes]:
-        rows = (
-            row
-            for start in range(0, self.height, BATCH_ROWS)
-            for row in patch.values(start, min(start + BATCH_ROWS, self.height)).tolist()
-        )
+        def new_cells(start: int) -> Iterator[tuple[Any, ...]]:
+            values = patch.values(start, min(start + BATCH_ROWS, self.height)).T
+            return zip(*map(self.stored, patch.columns, values, repeat(patch.mark)), strict=True)
+
+        rows = chain.from_iterable(map(new_cells, range(0, self.height, BATCH_ROWS)))
         for line in _lines(self.content):
             payload = _payload(line)
-            values = zip(patch.columns, next(rows), strict=True) if payload else ()
-            if new := {key: value for key, value in values if value == value}:
+            values = zip(patch.columns, next(rows), strict=True) if payload and patch.columns else ()
+            if new := {key: value for key, value in values if value is not None}:
                 separators = (", ", ": ") if b'": ' in payload else (",", ":")
                 text = json.dumps(
                     json.loads(payload) | new, ensure_ascii=payload.isascii(), separators=separators

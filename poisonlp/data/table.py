@@ -14,6 +14,7 @@ from typing import Any
 
 import polars as pl
 
+from poisonlp.arrays import Floats
 from poisonlp.data.patch import Patch
 from poisonlp.errors import InputError
 
@@ -161,6 +162,11 @@ class Table:
         """Write a patched copy in the table's own format, and return anything the user should know."""
         self.patched(patch).sink_parquet(path)
         return self.widened(patch)
+
+    def stored(self, column: str, values: Floats, mark: str) -> pl.Series:
+        """New cells for a format that types each one: numbers, or text beside decimal commas."""
+        cells = pl.Series(values, nan_to_null=True)
+        return spell(cells, mark) if mark == "," and self.schema.get(column) == pl.String else cells
 
     def widened(self, patch: Patch) -> list[str]:
         return [

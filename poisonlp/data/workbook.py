@@ -57,13 +57,13 @@ class Workbook(Table):
         # Nothing here can recompute a formula, and readers other than a spreadsheet need its value.
         with _load(self.path, data_only=True) as book:
             page, names = book[self.sheet], self.schema.names()
-            for name, values in zip(patch.columns, patch.values(0, self.height).T.tolist(), strict=True):
+            for name, values in zip(patch.columns, patch.values(0, self.height).T, strict=True):
                 if name not in names:
                     names.append(name)
                     page.cell(self.first_row - 1, len(names), name).data_type = "s"
                 column = names.index(name) + 1
-                for row, value in enumerate(values, self.first_row):
-                    if value == value:
+                for row, value in enumerate(self.stored(name, values, patch.mark), self.first_row):
+                    if value is not None:
                         page.cell(row, column, value)
             _save(book, path)
         return [f"{formulas:,} formulas were replaced by their saved values"] if formulas else []

@@ -113,6 +113,15 @@ def test_json_lines_as_python_writes_them(tmp_path):
     )
 
 
+@pytest.mark.parametrize("suffix", [".xlsx", ".jsonl", ".parquet"])
+def test_rewards_stored_as_text_with_decimal_commas(tmp_path, suffix):
+    frame = random_log().with_columns(REWARDS.cast(pl.String).str.replace(".", ",", literal=True))
+    write_frame(frame.lazy(), tmp_path / f"log{suffix}")
+    case, result = solved(tmp_path / f"log{suffix}")
+    assert result.cost == solved(random_log())[1].cost
+    assert holds(case.log.write(result, tmp_path / f"out{suffix}").path)
+
+
 def test_filtered_rows_and_an_attack_of_no_cost_leave_the_file_alone(tmp_path):
     text = "arm,action,reward\nold,a,oops\nnew,a,1.50\nnew,b,0.0\n"
     (tmp_path / "log.csv").write_text(text)
