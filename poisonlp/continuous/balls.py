@@ -1,7 +1,7 @@
 """Minima of f(u) = g·u + u·Hu/2 over a unit ball, perhaps cut by walls G u ≤ h, for any symmetric H."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, combinations, product
 
 import numpy as np
@@ -11,6 +11,7 @@ from poisonlp.errors import InputError
 
 MOST_FACES = 200_000
 FEW_FACES = 3_000  # enumerating these is quicker than setting up a convex program
+MOST_FACETS = 64  # of the ball
 MOST_CUBE_SIDES = 20
 SLACK = 1e-9
 
@@ -85,6 +86,7 @@ class Quadratic:
 class Minimum:
     point: Floats | None  # None if no feasible point is known
     bound: float  # a proven lower bound; -inf if the problem is too large
+    faces: int = 0  # how many were listed
 
 
 def minimise(f: Quadratic, ball: Ball, G: Floats | None = None, h: Floats | None = None) -> Minimum:
@@ -92,7 +94,7 @@ def minimise(f: Quadratic, ball: Ball, G: Floats | None = None, h: Floats | None
     if G is None or h is None:
         G, h = np.zeros((0, size)), np.zeros(0)
     found = _minimise(Quadratic(f.g / scale, f.H / scale), ball, G, h)
-    return Minimum(found.point, found.bound * scale)
+    return replace(found, bound=found.bound * scale)
 
 
 def _minimise(f: Quadratic, ball: Ball, G: Floats, h: Floats) -> Minimum:
@@ -110,14 +112,36 @@ def _minimise(f: Quadratic, ball: Ball, G: Floats, h: Floats) -> Minimum:
     faces = sum(math.comb(len(h) + sides, count) for count in range(min(size, 30) + 1))
     if convex and (faces > FEW_FACES or (size > 1 and not len(h))):
         return _convex_program(f, ball, G, h)
-    if faces > MOST_FACES:
+    if sides > MOST_FACETS:
         return Minimum(None, -np.inf)
     if sides:
         facets = np.array(list(product((-1.0, 1.0), repeat=size))) if ball.norm == 1 else _axes(size)
         G, h = np.vstack([G, facets]), np.concatenate([h, np.ones(sides)])
+        if concave and faces > FEW_FACES and size <= 6 and (corners := _corners(G, h)) is not None:
+            return _best(f, ball, corners)
+    if faces > MOST_FACES:
+        return Minimum(None, -np.inf)
     points = np.vstack([_critical_points(f, ball, G, h, count) for count in range(min(size, len(h)) + 1)])
     points = points[ball.length(points) <= 1 + SLACK]
-    return _best(f, ball, points[(points @ G.T <= h + SLACK).all(axis=1)])
+    return replace(_best(f, ball, points[(points @ G.T <= h + SLACK).all(axis=1)]), faces=faces)
+
+
+def _corners(G: Floats, h: Floats) -> Floats | None:
+    """The vertices of a polytope within the unit cube. None if it is too thin to tell."""
+    from scipy.optimize import linprog
+    from scipy.spatial import HalfspaceIntersection, QhullError
+
+    size = G.shape[1]
+    deepest = linprog([0] * size + [-1], np.column_stack([G, np.ones(len(h))]), h, bounds=(None, None))
+    if deepest.x is None:
+        return None
+    prices = np.maximum(-deepest.ineqlin.marginals, 0)
+    if prices @ h + np.abs(prices @ G).sum() < 0:
+        return np.zeros((0, size))  # this sum of walls excludes the whole cube
+    try:
+        return HalfspaceIntersection(np.column_stack([G, -h]), deepest.x[:size]).intersections
+    except QhullError:
+        return None
 
 
 def _axes(size: int) -> Floats:

@@ -222,7 +222,8 @@ class Sparse(_Stored):
         return Sparse(blocks.tocsr())
 
     def solve(self, rhs: Floats) -> Floats:
-        if self.size <= DENSE_SIZE:
+        # One factorisation serves all columns, so many of them justify a larger one.
+        if self.size <= DENSE_SIZE * min(rhs[0].size, 500) ** (1 / 3):
             return Dense(self.toarray()).solve(rhs)
         # Factors of a graph with no small cuts are dense, so iterate.
         balanced, scale = self.balanced(), by_row(self.row_scale**-0.5, rhs)

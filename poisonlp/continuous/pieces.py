@@ -16,7 +16,7 @@ from poisonlp.continuous.quadratic_games import QuadraticGame
 
 MOST_SIDES = 6  # victims' coordinates, once a bound binds somewhere in the ball
 MOST_PIECES = 3_000
-MOST_ENTRIES = 50_000_000  # of all pieces' matrices S together
+MOST_ENTRIES = 30_000_000  # of all pieces' matrices S together
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +96,8 @@ class Pieces:
         G = rows[real] / lengths[real, None]
         h = np.maximum(room[real], 0) / lengths[real] + G @ u
         cuts = h < self.ball.support(G) - SLACK
-        G, h = G[cuts], h[cuts]
-        distinct = np.unique(np.column_stack([G, h]).round(11), axis=0, return_index=True)[1]
         key = np.packbits(free).tobytes() + np.packbits(outward > 0).tobytes()
-        return key, Piece(point.x - S @ u, S, G[distinct], h[distinct])
+        return key, Piece(point.x - S @ u, S, G[cuts], h[cuts])
 
 
 def _facets(piece: Piece, inside: Floats) -> list[tuple[int, Floats]] | None:
@@ -124,9 +122,8 @@ def _facets(piece: Piece, inside: Floats) -> list[tuple[int, Floats]] | None:
         corners = HalfspaceIntersection(np.column_stack([G, -h]), inside).intersections
     except QhullError:
         return None
-    touching = [corners[on] for on in np.abs(piece.G @ corners.T - piece.h[:, None]) < SLACK / 10]
-    return [
-        (wall, points)
-        for wall, points in enumerate(touching)
-        if len(points) >= sides and np.linalg.matrix_rank(points - points[0], SLACK) >= sides - 1
-    ]
+    touches = np.abs(piece.G @ corners.T - piece.h[:, None]) < SLACK / 10
+    # Identical players give identical walls; one of them will do.
+    distinct = {touches[wall].tobytes(): int(wall) for wall in np.flatnonzero(touches.sum(axis=1) >= sides)}
+    faces = [(wall, corners[touches[wall]]) for wall in distinct.values()]
+    return [face for face in faces if np.linalg.matrix_rank(face[1] - face[1][0], SLACK) >= sides - 1]

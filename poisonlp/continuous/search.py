@@ -23,6 +23,7 @@ from poisonlp.continuous.quadratic_games import QuadraticGame
 from poisonlp.continuous.shifts import least_shift, saturating_budget, shift_gradient, spread
 
 MOST_EXACT_SIDES = 2_000
+MOST_FACES = 1_000_000  # in all pieces together
 GAP = 1e-6  # of the change in the objective
 
 
@@ -99,6 +100,7 @@ class Search:
             return best, f"the victims have more than {MOST_EXACT_SIDES:,} coordinates"
         pieces = Pieces(game, self.movable, budget, self.ball)
         before, bound, rounding = best.value, np.inf, 1e-11 * abs(best.value)
+        faces = 0
         for piece in pieces:
             level = objective.value(piece.origin)
             f = Quadratic(
@@ -115,6 +117,8 @@ class Search:
             if least.point is not None and level + f(least.point) <= best.value + rounding:
                 u = self.ball.within(least.point)
                 best = self.better(best, self._at(objective, spread(game, self.movable, budget * u)))
+            if bound == -np.inf or (faces := faces + least.faces) > MOST_FACES:
+                return best, "the problem is not convex, and it has too many faces to list"
         if not pieces.complete:
             if sides > MOST_SIDES:
                 return (
@@ -125,8 +129,6 @@ class Search:
                 best,
                 f"the sets of binding bounds are too many (the limit is {MOST_PIECES:,}) or too thin to list",
             )
-        if bound == -np.inf:
-            return best, "the problem is not convex, and its budget ball has too many faces to list"
         # The bound must also not exceed the value: that would mean the pieces misjudged the true equilibrium.
         if not abs(best.value - min(bound, before)) <= GAP * (before - best.value) + rounding:
             return best, "rounding errors left a gap between the value and its bound"
@@ -138,10 +140,10 @@ class Search:
         slope = shift_gradient(self.game, self.clean, objective.gradient(self.clean.x))[self.movable]
         yield from (sign * self.ball.steepest(slope) for sign in (1, -1))
         if sides == 1:
-            yield from np.linspace(-1, 1, 9)[:, None]
+            yield from np.linspace(-1, 1, 9)[1:-1, None] if self.game.size <= 500 else ()
             return
         random = np.random.default_rng(0)
-        for _ in range(int(np.clip(2000 // self.game.size, 1, 12))):
+        for _ in range(min(500 // self.game.size, 12)):
             yield self.ball.steepest(random.standard_normal(sides))
 
     def _descend(self, objective: Objective, budget: float, u: Floats) -> Found:
@@ -150,7 +152,7 @@ class Search:
         u = self.ball.project(u, floor)
         here = self._at(objective, spread(self.game, self.movable, budget * u))
         step, last = 0.5, None
-        for _ in range(int(np.clip(2_000_000 // self.game.size, 20, 300)) if here.value < np.inf else 0):
+        for _ in range(int(np.clip(200_000 // self.game.size, 15, 300)) if here.value < np.inf else 0):
             try:
                 slope = shift_gradient(self.game, here.point, objective.gradient(here.point.x))[self.movable]
             except np.linalg.LinAlgError:
@@ -164,7 +166,7 @@ class Search:
                 step = min(ideal, 8 * step, 100.0 * len(u))
             while step > 1e-9:
                 ahead = self.ball.project(u - step * slope / steepness, floor)
-                if np.abs(ahead - u).max() < 1e-10:
+                if budget * (slope @ (u - ahead)) <= 1e-13 * abs(here.value):
                     return here
                 there = self._at(objective, spread(self.game, self.movable, budget * ahead), here.point.x)
                 if there.value < here.value:

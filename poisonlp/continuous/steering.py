@@ -79,6 +79,8 @@ def steer(
         move *= 1.0 if budget is None else _furthest(search, move, limit)
         goal = clean + move
         shift, status, reason = _towards(search, goal, limit, _tolerance(search, move))
+        if status == Status.OPTIMAL and budget is not None and not isinstance(game, QuadraticGame):
+            status, reason = Status.LOCAL, "the game is not quadratic, so a longer move may be possible"
     corrupted = equilibrium(game, shift).actions
     return Steering(status, shift, float(search.ball.length(shift)), clean, corrupted, goal, reason)
 

@@ -150,7 +150,7 @@ def _minimiser(
 
     def greedy(budget: float) -> Found:
         group: tuple[int, ...] = tuple(ranked[: max(0, count - 5)])
-        shortlist = ranked[: count + int(np.clip(1_000_000 // game.size, 2, SHORTLIST))]
+        shortlist = ranked[: count + int(np.clip(20_000 // game.size, 2, SHORTLIST))]
         while len(group) < count:
             group, found = least_of([(*group, player) for player in shortlist if player not in group], budget)
         return replace(found, doubt="the sets of victims are too many to try, so they were chosen greedily")

@@ -77,6 +77,16 @@ def test_many_victims_in_the_interior(norm, maximize):
     assert searched.welfare == pytest.approx(exact.welfare, abs=1e-5)
 
 
+@pytest.mark.parametrize("norm", [1, "inf"])
+@pytest.mark.parametrize("maximize", [False, True])
+def test_five_victims_with_binding_bounds(norm, maximize):
+    game, options = load("cournot-mixed"), {"victims": range(5, 10), "norm": norm, "maximize": maximize}
+    exact = welfare(game, budget=9 if norm == "inf" else 20, **options)
+    searched = welfare(game, lambda x: game.utilities(x).sum(), budget=9 if norm == "inf" else 20, **options)
+    assert exact.status == "optimal"
+    assert (exact.welfare - searched.welfare) * (1 if maximize else -1) >= -1e-6
+
+
 def test_no_proof_is_claimed_past_the_limits():
     result = welfare(load("cournot-mixed"), budget=20)
     assert result.status == "local"
