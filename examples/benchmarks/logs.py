@@ -11,6 +11,7 @@ import subprocess
 import sys
 import time
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -78,6 +79,8 @@ def report(work, ours, against, theirs):
 
 
 def main(rows=10_000_000, repeats=3):
+    # An installed package has its bytecode, and a checkout may not.
+    run("-m", "compileall", "-q", *find_spec("poisonlp").submodule_search_locations)
     print("| Work | Ours | Against | Theirs | Time | Memory |\n|---|---|---|---|---|---|")
     unclipped = "--intervals", "unclipped"
     with TemporaryDirectory() as folder:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -53,6 +54,7 @@ class Delimited(Table):
             quoted = data.find(b'"', body) >= 0 and bool(
                 re.compile(f'[{separator}{newline}]"'.encode()).search(data, body - 1)
             )
+            last_line = data[data.rfind(newline.encode(), 0, len(data) - 1) + 1 :]
         scan = pl.scan_csv(
             content.source,
             has_header=False,
@@ -67,7 +69,7 @@ class Delimited(Table):
             raise_if_empty=False,
             glob=False,
         )
-        return cls(
+        table = cls(
             str(path),
             scan.drop(_SURPLUS),
             tuple(header),
@@ -79,11 +81,10 @@ class Delimited(Table):
             quoted=quoted,
             body=body,
         )
-
-    def exceeds(self, rows: int) -> bool:
-        with self.content.view() as data:
-            sample = data[self.body : self.body + _HEAD_BYTES]
-            return sample.count(self.newline.encode()) * len(data) > rows * len(sample) > 0
+        # polars lets a file end inside quotes, though that means it was cut short.
+        if quoted and last_line.count(b'"') % 2 and (fault := table.diagnose()):
+            raise fault
+        return table
 
     @property
     def points_may_group(self) -> bool:
@@ -192,6 +193,7 @@ class Delimited(Table):
 def _find_header(lines: list[str], expected: Expected) -> tuple[str, list[str], int, int]:
     """The separator and the header, and how many rows and lines there are up to its end."""
     lines = [lines[0].removeprefix("\ufeff"), *lines[1:]]
+    expected = cache(expected)
     best: Any = ((-1,), (",", [], 0, 0))
     for separator in SEPARATORS:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from poisonlp.data.table import Table, fold, listing
@@ -55,8 +56,12 @@ class Reading:
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
 
     def expects(self, name: str) -> bool:
-        given = (name for role in (*_STANDARD, "actions", "rewards") for name in split(getattr(self, role)))
-        return is_standard(name) or fold(name) in map(fold, given)
+        return is_standard(name) or fold(name) in self._named
+
+    @cached_property
+    def _named(self) -> set[str]:
+        roles = (*_STANDARD, "actions", "rewards")
+        return {fold(name) for role in roles for name in split(getattr(self, role))}
 
 
 def is_standard(name: str) -> bool:

@@ -56,12 +56,11 @@ class Linker:
         self.coding, self.table, self.layout = coding, coding.table, coding.layout
         self.skipped = self.conflicts = 0
 
-    def __call__(self, batches: list[Columns]) -> Plays:
-        rows = {name: np.concatenate([batch.pop(name) for batch in batches]) for name in list(batches[0])}
+    def __call__(self, rows: Columns) -> Plays:
         self._decode(rows)
         order = self._order(rows)
         if order is not None:
-            rows = dict(overlapped(lambda name: (name, gather(rows.pop(name), order)), list(rows)))
+            rows.update(list(overlapped(lambda name: (name, gather(rows.pop(name), order)), list(rows))))
         if self.layout.player:
             self._widen(rows)
         plays = self._link(rows)

@@ -4,7 +4,7 @@ The coded rows are split into parts of whole episodes. There is one part, unless
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -71,37 +71,43 @@ class Coder:
         self.numbers = Numbers(table, layout.rewards, reading.decimal)
         self.states, self.players, self.flags = Vocabulary(), Vocabulary(), Vocabulary()
         self.actions = [Vocabulary() for _ in layout.actions]
+        self.streamed = table.height > STREAM_ROWS if reading.stream is None else reading.stream
         self.first_steps: list[int] = []
         self.visited: set[int] = set()
         self.moves: dict[int, set[int]] = {}
         self.filters = [Condition(text, table, reading.decimal) for text in conditions(reading.where)]
 
-    def run(self) -> tuple[Spool, Coding]:
-        table, reading = self.table, self.reading
-        stream = table.exceeds(STREAM_ROWS) if reading.stream is None else reading.stream
-        spool, parts = Spool(stream), min(math.ceil(table.height / PART_ROWS), MAX_PARTS) if stream else 1
+    def run(self) -> tuple[Iterator[Columns], Coding]:
+        """The parts, and what their codes mean."""
+        table, spool = self.table, Spool(self.streamed)
 
-        def code(batch: pl.DataFrame) -> dict[int, Columns]:
+        def code(batch: pl.DataFrame) -> Columns:
             for condition in self.filters:
                 batch = condition.keep(batch)
-            return self._deal(_arrays(self._code(batch)), parts) if len(batch) else {}
+            return _arrays(self._code(batch)) if len(batch) else {}
 
-        batches = table.batches([*self.layout.used, *(condition.column for condition in self.filters)])
-        for dealt in overlapped(code, batches):
-            for part, rows in dealt.items():
-                spool.append(part, rows)
+        columns = [*self.layout.used, *(condition.column for condition in self.filters)]
+        batches = filter(None, overlapped(code, table.batches(columns)))
+        if self.streamed:
+            for rows in batches:
+                for part, dealt in self._deal(rows).items():
+                    spool.append(part, dealt)
+        elif rows := _join(batches, table.height):
+            spool.append(0, rows)
         if not spool.numbers():
-            where = " and ".join(conditions(reading.where))
+            where = " and ".join(conditions(self.reading.where))
             cause = f"no row meets {where}" if where else "there are no rows; the log is empty"
             raise InputError(f"{table.name}: {cause}")
-        return spool, self._coding()
+        parts = map(spool.pop, spool.numbers())
+        joined = (
+            _join(part, sum(len(rows["row"]) for rows in part)) if part[1:] else part[0] for part in parts
+        )
+        return joined, self._coding()
 
-    def _deal(self, rows: Columns, parts: int) -> dict[int, Columns]:
-        if parts == 1 or (self.layout.step and not self.layout.episode):
-            return {0: rows}
+    def _deal(self, rows: Columns) -> dict[int, Columns]:
         if not self.layout.episode:
-            return {int(rows["row"][0]) // PART_ROWS: rows}
-        part = (rows["episode"] % parts).astype(np.uint16)
+            return {0 if self.layout.step else int(rows["row"][0]) // PART_ROWS: rows}
+        part = (rows["episode"] % min(math.ceil(self.table.height / PART_ROWS), MAX_PARTS)).astype(np.uint16)
         groups = np.split(np.argsort(part, kind="stable"), np.bincount(part).cumsum()[:-1])
         return {
             number: {name: gather(values, group) for name, values in rows.items()}
@@ -223,6 +229,21 @@ class Coder:
 def gather(array: Any, index: Ints) -> Any:
     """Rows of an array, with each column kept contiguous."""
     return array.T.take(index, axis=-1).T
+
+
+def _join(batches: Iterable[Columns], most: int) -> Columns:
+    """Each batch is copied as it comes, so that they are never all held at once."""
+    joined: Columns = {}
+    size = 0
+    for batch in batches:
+        for name, values in batch.items():
+            if name not in joined or values.itemsize > joined[name].itemsize:
+                wider = np.empty((most, *values.shape[1:]), values.dtype, order="F")
+                wider[:size] = joined.get(name, values)[:size]
+                joined[name] = wider
+            joined[name][size : size + len(values)] = values
+        size += len(batch["row"])
+    return {name: values[:size] for name, values in joined.items()}
 
 
 def _arrays(rows: pl.DataFrame) -> Columns:

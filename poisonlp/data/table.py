@@ -47,9 +47,6 @@ class Table:
     def height(self) -> int:
         return int(self.collect(self.frame.select(pl.len())).item())
 
-    def exceeds(self, rows: int) -> bool:
-        return self.height > rows
-
     @property
     def points_may_group(self) -> bool:
         """Whether the format suggests a locale that writes a thousand as 1.000."""

@@ -109,10 +109,10 @@ def read_log(source: Any, *, zero_sum: bool = False, **options: Any) -> Log:
     layout = Layout.resolve(table, reading, paid=reading.payoffs is None, zero_sum=zero_sum)
     coder = Coder(table, layout, reading, lambda shape: require_fit(table, layout, shape))
     rows, coding = coder.run()
-    linker, parts = Linker(coding), Spool(rows.on_disk)
+    linker, parts = Linker(coding), Spool(coder.streamed)
     size = steps = 0
-    for part in rows.numbers():
-        if len(plays := linker(rows.pop(part))):
+    for part, plays in enumerate(map(linker, rows)):
+        if len(plays):
             parts.append(part, plays)
             size, steps = size + len(plays), max(steps, int(plays.steps.max()) + 1)
     if not size:
