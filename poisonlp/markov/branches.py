@@ -4,6 +4,8 @@ Fixing either gives a sound LP, and the true bound is the better of the two. A c
 array (2, cells), for the low and the high bounds; OPEN leaves a bound undecided.
 """
 
+from itertools import product
+
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
@@ -54,23 +56,26 @@ def active_at(part: Part, branches: Ints, means: Floats) -> Ints:
     return np.where(branches == OPEN, np.where(SIGNS * (means - kinks(part)) > 0, EDGE, INNER), branches)
 
 
-def lagrangian_costs(part: Part, branches: Ints, move_prices: Floats, bound_prices: Floats) -> Floats:
-    """(2 branches, 2 sides, cells): each cell's least priced cost when one of its bounds is fixed.
+def priced_minimum(part: Part, branches: Ints, move_prices: Floats, bound_prices: Floats) -> Floats:
+    """(cells,): each cell's share of a Lagrangian bound, which is its least cost at these prices.
 
     move_prices (cells,) is the cost of moving a mean by 1; bound_prices (2, cells) prices the signed bounds.
     """
     intervals = part.intervals
-    corners = [
-        intervals.means,
-        intervals.floor,
-        intervals.ceiling,
-        *np.clip(kinks(part), intervals.floor, intervals.ceiling),
+    turning = np.clip(kinks(part), intervals.floor, intervals.ceiling)
+    costs = [
+        move_prices * np.abs(means - intervals.means)
+        + (bound_prices * signed_bounds(part, branches, means)).sum(axis=0)
+        for means in (intervals.means, intervals.floor, intervals.ceiling, *turning)
     ]
-    costs = np.full((2, *branches.shape), np.inf)
-    for means in corners:
-        priced = bound_prices * signed_bounds(part, branches, means)
-        rest = move_prices * np.abs(means - intervals.means) + priced[::-1]
-        for branch in (INNER, EDGE):
-            bounds = signed_bounds(part, np.where(branches == OPEN, branch, branches), means)
-            costs[branch] = np.minimum(costs[branch], rest + bound_prices * bounds)
-    return costs
+    return np.min(costs, axis=0)
+
+
+def edge_advantage(part: Part, branches: Ints, move_prices: Floats, bound_prices: Floats) -> Floats:
+    """(2, cells): by how much each open bound's EDGE branch is priced below its INNER one."""
+    advantage = np.zeros(branches.shape)
+    for side, (branch, sign) in product((LOW, HIGH), ((INNER, 1), (EDGE, -1))):
+        fixed = branches.copy()
+        fixed[side, branches[side] == OPEN] = branch
+        advantage[side] += sign * priced_minimum(part, fixed, move_prices, bound_prices)
+    return advantage

@@ -8,6 +8,7 @@ import numpy as np
 
 from poisonlp.arrays import Floats
 from poisonlp.lp.watch import Watch
+from poisonlp.markov.branches import active_at, in_question
 from poisonlp.markov.certificate import Comparison, Tightest
 from poisonlp.markov.objectives import NORMS
 from poisonlp.markov.part import Part
@@ -59,7 +60,8 @@ def find_drivers(problem: Problem, attacks: list[Attack]) -> Drivers:
 
     def reprice(payee: int) -> None:
         search = Search(norm(parts[payee]), watch, problem.options.solver)
-        prices[payee] = search.price(attacks[payee].means)
+        step = search.solve(active_at(search.part, in_question(search.part), attacks[payee].means))
+        prices[payee] = None if step.attack is None else step.attack.prices
 
     counted = np.flatnonzero(factors).tolist()
     watch.run(

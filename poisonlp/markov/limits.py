@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result, Status
 from poisonlp.markov.search import Search
 from poisonlp.markov.solving import Progress, solve_problem
+from poisonlp.markov.strategy import optimise
 
 PRECISION = 1e-7
 # Larger models get closed-form brackets, unless a gap or a time limit asks for more.
@@ -76,7 +77,7 @@ def max_margin(problem: Problem, watch: Watch, solve: bool) -> Limit:
     if solve:
         ceiling = min((-search.findings.bound for search in searches), default=math.inf)
         pending = [search for search in searches if -search.findings.value < ceiling and not search.finished]
-        watch.run([search.run for search in pending], problem.options.threads)
+        watch.run([partial(optimise, search) for search in pending], problem.options.threads)
     achieved = min((-search.findings.value for search in searches), default=math.inf)
     bound = min((-search.findings.bound for search in searches), default=math.inf)
     return Limit(achieved, max(achieved, bound))

@@ -18,7 +18,7 @@ DIRECTIONS = {"up": 1, "down": -1}
 class Objective(ABC):
     """A program's objective times `scale` is `value`. Parts' values combine by `total`."""
 
-    with_level = False
+    with_level = quadratic = False
     at_margin = True  # whether an attack must meet the problem's margin
     least = 0.0
 
@@ -126,6 +126,8 @@ class _WaterFilled(Objective):
 
 class L2(_WaterFilled):
     """The value is the squared norm."""
+
+    quadratic = True
 
     @cached_property
     def _depths(self) -> dict[str, Floats]:

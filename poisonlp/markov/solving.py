@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from numpy.typing import ArrayLike
@@ -17,6 +18,7 @@ from poisonlp.markov.part import Part
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result, conclude
 from poisonlp.markov.search import Search
+from poisonlp.markov.strategy import optimise
 
 Progress = Callable[[str], None]
 
@@ -41,7 +43,7 @@ def solve_problem(problem: Problem, watch: Watch) -> Result:
 
 def run_searches(problem: Problem, searches: list[Search], pending: list[Search], watch: Watch) -> Result:
     if pending and not any(search.findings.bound == math.inf for search in searches):
-        watch.run([search.run for search in pending], problem.options.threads)
+        watch.run([partial(optimise, search) for search in pending], problem.options.threads)
     proven = all(search.closed for search in searches)
     # A solver that overran its limit may still be writing to its findings, so they are copied.
     return conclude(problem, [replace(search.findings) for search in searches], proven)
