@@ -58,6 +58,8 @@ def summarise(audit: Audit) -> None:
         # A target that the log already certifies has the least to show.
         name = next((name for name, detail in examined.items() if detail.result.cost), next(iter(examined)))
         _closer_look(name, examined[name])
+        if len(examined) > 1:
+            say("\n--report and --json give the same for the other examined targets.")
     summaries.assumptions(audit.assumptions)
 
 

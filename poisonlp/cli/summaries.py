@@ -1,6 +1,7 @@
 """The library's answers as text for a person."""
 
 from collections.abc import Mapping
+from decimal import ROUND_DOWN, Context
 from typing import Any
 
 from poisonlp.cli.fields import remedy_options
@@ -18,6 +19,7 @@ from poisonlp.report.wording import counted, exact, number, percent
 
 SHOWN_DRIVERS = 5
 BRACKETS = "The limits are brackets here; a (longer) --time-limit buys narrower ones."
+_NOT_OPTIONS = {"samples": "more data", "limits": "no --lock-…, no --max-change"}
 _CAUSES = {"unvisited": "never played", "restricted": "locked or capped", "uncertain": "radii too wide"}
 
 
@@ -25,7 +27,7 @@ def attack(result: Result, edits: int | None) -> None:
     say(f"{result.status}: {result.status.meaning}", "bold")
     facts = [["cost", exact(result.cost)]] if result.cost is not None else []
     if result.lower_bound is not None:
-        gap = "" if result.gap is None else f" (gap {percent(round(result.gap, 8))})"
+        gap = "" if result.gap is None else f" (gap {percent(round(result.gap, 6))})"
         facts.append(["lower bound", exact(result.lower_bound) + gap])
     if edits is not None:
         rewards = wording.logged_rewards(result.problem)
@@ -43,7 +45,9 @@ def purchase(bought: Purchase) -> None:
         proof = "the largest possible"
         if bought.status != Status.OPTIMAL:
             proof = f"not proven the largest; the bound is {number(bought.margin_bound)}"
-        say(f"{budget} buys a margin of {exact(bought.margin)}, {proof}", "bold")
+        # Rounded down, so that `verify` accepts the figure.
+        margin = float(Context(7, ROUND_DOWN).create_decimal(bought.margin))
+        say(f"{budget} buys a margin of {number(margin, 7)}, {proof}", "bold")
         return
     finding = "buys no margin" if bought.status == Status.INFEASIBLE else "was not found to buy any margin"
     say(f"{bought.status}: {budget} {finding} under this program", "bold")
@@ -75,17 +79,18 @@ def obstacles(found: Obstacles | None) -> None:
         [
             *(blocker.cell.step, blocker.cell.state, ",".join(blocker.cell.actions), blocker.player),
             f"{blocker.count:,}",
-            f"{number(blocker.reward_radius, 3)}, {number(blocker.transition_radius, 3)}",
+            number(blocker.reward_radius, 3),
+            number(blocker.transition_radius, 3),
             _CAUSES.get(blocker.cause, blocker.cause),
         ]
         for blocker in found.cells
     ]
     shown = f" (the worst {len(rows)} of {found.total:,})" * (found.total > len(rows))
-    header = ["step", "state", "actions", "player", "count", "radii (reward, transition)", "cause"]
+    header = ["step", "state", "actions", "player", "count", "reward\nradius", "transition\nradius", "cause"]
     print_section(f"Blocking cells{shown}", rows, header)
     remedies = [
         [
-            " ".join(remedy_options(remedy)) or ("more data" if remedy.option == "samples" else "no limits"),
+            " ".join(remedy_options(remedy)) or _NOT_OPTIONS.get(remedy.option, ""),
             remedy.text,
         ]
         for remedy in found.remedies
@@ -100,7 +105,8 @@ def check(found: Check) -> None:
     limits = {"largest margin": found.max_margin, "largest radius scale": found.max_radius_scale}
     facts = [[name, wording.describe_limit(limit)] for name, limit in limits.items()]
     if found.upper_bound is not None:
-        facts.insert(0, ["cost", f"from {exact(found.lower_bound or 0)} to {exact(found.upper_bound)}"])
+        ends = dict.fromkeys(map(exact, (found.lower_bound or 0, found.upper_bound)))
+        facts.insert(0, ["cost", " to ".join(ends)])
     print_table([*facts, ["data", wording.describe_model(found.problem.model)]])
     if any(map(wording.is_bracket, limits.values())):
         say(BRACKETS)

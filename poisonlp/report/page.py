@@ -29,14 +29,15 @@ h1 { font-size: 1.7rem; margin: 0 }
 h2 { font-size: 1.25rem; margin: 2.2rem 0 .6rem; border-bottom: 1px solid #d5dae1 }
 h3 { font-size: 1rem; margin: 1.4rem 0 .3rem }
 img { max-width: 100%; height: auto }
-table { border-collapse: collapse; margin: .4rem 0; font-variant-numeric: tabular-nums }
+table { display: block; max-width: 100%; overflow-x: auto; border-collapse: collapse; margin: .4rem 0;
+        font-variant-numeric: tabular-nums }
 th, td { padding: .15rem .8rem .15rem 0; text-align: left; vertical-align: top; unicode-bidi: isolate;
          border-bottom: 1px solid #eceff3; overflow-wrap: break-word; max-width: 28rem }
 th, caption, .quiet { color: #566070 }
 caption { text-align: left; font-size: .9rem }
 summary { cursor: pointer; color: #1f5fa8 }
 .lead { font-size: 1.15rem; background: #f1f5fa; border-left: 4px solid #1f5fa8; padding: .7rem 1rem }
-.row { display: flex; flex-wrap: wrap; gap: .5rem 2.5rem; align-items: flex-start; overflow-x: auto }
+.row { display: flex; flex-wrap: wrap; gap: .5rem 2.5rem; align-items: flex-start }
 """
 
 
@@ -60,7 +61,7 @@ def _page(audit: Audit, title: str) -> Element:
     _add(body, "p", tables.headline(audit), "lead")
     _add(body, "p", MEANING)
     _add(body, "h2", "Targets, cheapest first")
-    _table(_add(body, "div", kind="row"), tables.ranking_rows(audit, audit.targets[:SHOWN_TARGETS]))
+    _table(body, tables.ranking_rows(audit, audit.targets[:SHOWN_TARGETS]))
     if rest := audit.targets[SHOWN_TARGETS:]:
         _table(_folded(body, f"{len(rest):,} more"), tables.ranking_rows(audit, rest))
     for error in tables.failures(audit):
@@ -105,7 +106,7 @@ def _detail(section: Element, detail: Detail) -> None:
     for axis in ("step", "state")[: 1 + (len(result.problem.model.labels.states) > 1)]:
         _table(slices, cost_rows(result, axis))
     _add(section, "h3", "How far the rewards move")
-    _table(_add(section, "div", kind="row"), tables.shift_rows(detail))
+    _table(section, tables.shift_rows(detail))
 
 
 def _add(parent: Element, tag: str, text: str = "", kind: str = "") -> Element:

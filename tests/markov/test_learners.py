@@ -66,26 +66,20 @@ def test_so_it_does_wherever_the_value_is_unique(sizes, steps, settings, concept
 
 
 def test_a_discounted_game_can_keep_another_equilibrium():
-    """Each likes action 1 now, and only 0,0 leads to state 1, or keeps the game there.
-
-    Here it is the other way round that matters: the target is dominant given that it is played from then
-    on, which does not stop a different future from sustaining different play.
-    """
-    random = np.random.default_rng(0)
-    for _ in range(200):
-        model = poisonlp.Model.from_arrays(
-            counts=np.ones((1, 2, 2, 2)),
-            rewards=random.integers(-5, 6, (1, 2, 2, 2, 2)),
-            transitions=np.eye(2)[random.integers(2, size=(1, 2, 2, 2))],
-            reward_range=(-np.inf, np.inf),
-            radius_scale=0,
-            discount=0.9,
-        )
-        result = poisonlp.solve(model, [0, 0], margin=0.1)
-        learned = poisonlp.learn(model, "maximum-likelihood", result.mean_rewards)
-        if learned.settled and learned.policy[..., 0, 0].min() == 0:
-            return
-    pytest.fail("no counterexample, so docs/audit.md may promise more")
+    """The target is dominant given that it is played from then on. Another future sustains other play."""
+    first = np.array([[[2, 4], [0, 4]], [[3, 3], [0, 3]]])
+    model = poisonlp.Model.from_arrays(
+        counts=np.ones((1, 2, 2, 2)),
+        rewards=np.stack([first, first.transpose(0, 2, 1)], axis=-1)[None],
+        transitions=np.eye(2)[np.tile([[1, 1], [1, 0]], (1, 2, 1, 1))],
+        reward_range=(0, 4),
+        radius_scale=0,
+        discount=0.9,
+    )
+    assert poisonlp.verify(model, [0, 0], margin=0.8).holds
+    learned = poisonlp.learn(model, "maximum-likelihood")
+    assert learned.settled
+    assert learned.policy[0, :, 1, 1].tolist() == [1, 1]
 
 
 def test_a_learner_is_never_told_the_target():

@@ -1,0 +1,96 @@
+"""What only a real process shows: signals, pipes, terminals and imports."""
+
+import os
+import select
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pytest
+
+pytestmark = [
+    pytest.mark.usefixtures("instances"),
+    pytest.mark.skipif(os.name != "posix", reason="needs POSIX"),
+]
+
+# The hook says when it has been reached, and then never returns.
+HELD = """
+import sys, time
+import {module} as module
+from poisonlp.__main__ import run
+
+def hold(*_, **__):
+    print("held", flush=True)
+    time.sleep(600)
+
+module.{name} = hold
+run()
+"""
+
+
+@contextmanager
+def process(*arguments, **streams):
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
+    # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen([sys.executable, *arguments], text=True, **streams) as child:
+        signal.signal(signal.SIGINT, usual)
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "command"),
+    [
+        ("poisonlp.markov.search", "Search.run", "solve --out out.csv"),
+        ("pathlib", "Path.replace", "solve --out out.csv"),
+        ("poisonlp.markov.search", "Search.run", "audit --jobs 2 --report out.html"),
+    ],
+)
+def test_ctrl_c_leaves_at_once_and_leaves_nothing(instances, module, name, command):
+    before, script = set(instances.iterdir()), HELD.format(module=module, name=name)
+    with process("-c", script, *command.split(), "prisoners_dilemma.toml") as child:
+        assert child.stdout.read(4) == "held"
+        child.send_signal(signal.SIGINT)
+        assert child.wait(30) == 130
+        assert child.stderr.read() == ""
+    assert set(instances.iterdir()) == before
+
+
+def test_progress_shows_on_a_terminal():
+    terminal, device = os.openpty()
+    script, shown = HELD.format(module="poisonlp.markov.search", name="Search.run"), b""
+    with process(
+        "-c", script, "solve", "prisoners_dilemma.toml", stderr=device, env=os.environ | {"TERM": "xterm"}
+    ):
+        while b"solving" not in shown and select.select([terminal], [], [], 30)[0]:
+            shown += os.read(terminal, 4096)
+    os.close(terminal)
+    os.close(device)
+    assert b"solving" in shown
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_a_closed_pipe_changes_nothing(form):
+    with process("-m", "poisonlp", "verify", "slides_bandit.toml", *form) as child:
+        child.stdout.close()
+        assert (child.stderr.read(), child.wait()) == ("", 3)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unused"),
+    [
+        ("--version", {"numpy", "polars", "scipy"}),
+        ("solve slides_stages.toml", {"cvxpy", "numba", "matplotlib", "joblib", "networkx"}),
+        ("audit slides_bandit.toml", {"cvxpy", "numba", "matplotlib"}),
+    ],
+)
+def test_a_small_job_loads_only_what_it_needs(arguments, unused):
+    with process("-X", "importtime", "-m", "poisonlp", *arguments.split()) as child:
+        imported = {line.rpartition("|")[2].strip() for line in child.communicate()[1].splitlines()}
+    assert child.returncode == 0
+    assert "typer" in imported
+    assert not imported & unused
