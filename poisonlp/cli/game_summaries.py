@@ -149,7 +149,7 @@ def show_steering(game: Game, result: Steering, norm: str) -> None:
         say(f"{result.status}: the equilibrium moves by {_number(result.moved)}{goal}.", "bold")
     else:
         say(
-            f"{result.status}: the nearest reachable point is {_number(result.miss)} from the goal.",
+            f"{result.status}: the nearest reachable point found is {_number(result.miss)} from the goal.",
             "bold",
         )
     _show_attack(game, result, norm, {} if result.goal is None or result.reached else {"goal": result.goal})
@@ -187,7 +187,7 @@ def show_simulation(game: Game, result: Simulation) -> None:
         exponents = result.budget_exponent, theory.budget_exponent, theory.paper_budget_exponent
         rows.append(["budget", *(_number(exponent, 2) for exponent in exponents)])
     say()
-    print_table(rows, ["exponent of t", "fitted", "theory, at most", "paper's bound" * attacked])
+    print_table(rows, ["exponent of t", "fitted", "asymptotic bound", "the paper's" * attacked])
     columns = {"final action": result.final_actions, "equilibrium": result.equilibrium}
     columns |= {"corrupted": result.corrupted_equilibrium} if attacked else {}
     _show_actions(game, columns, result.corrupted_equilibrium - result.equilibrium)

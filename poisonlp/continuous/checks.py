@@ -9,7 +9,7 @@ import numpy as np
 from poisonlp.arrays import Floats
 from poisonlp.errors import InputError
 
-LARGEST = 1e100  # squares and products of such numbers still fit in a float
+LARGEST = 1e50  # utilities of such numbers, and their squares, still fit in a float
 MOST_COORDINATES = 20_000_000
 
 

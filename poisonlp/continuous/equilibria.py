@@ -113,7 +113,9 @@ def is_strict_at(game: Game, x: Floats) -> bool:
 
 def _sampled_monotonicity(game: Game, shift: Floats, point: Point) -> Monotone:
     subject = "the shift breaks monotonicity" if shift.any() else "the game is not monotone"
-    advice = "Try a smaller shift" if shift.any() else "If rescaling utilities makes it so, pass weights="
+    advice = "Try a smaller shift" if shift.any() else "Its equilibrium need not be unique or learnable"
+    if game.weights is None and not shift.any():
+        advice += "; if rescaling the utilities would make it monotone, pass weights="
     samples = game.samples(point.x if np.isfinite(point.error) else game.centre)
     with np.errstate(all="ignore"):
         for x in samples:

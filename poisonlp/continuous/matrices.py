@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.continuous.checks import LARGEST
 from poisonlp.errors import InputError
 
 DENSE_SIZE = 400  # up to here, dense factorisations beat iterating
@@ -281,6 +282,6 @@ def as_matrix(name: str, values: Any) -> Dense | Sparse:
     shape = matrix.entries.shape
     if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
         raise InputError(f"{name} must be a square table of numbers, but its shape is {shape}")
-    if not np.isfinite(numbers).all():
-        raise InputError(f"{name} must hold finite numbers")
+    if numbers.size and not -LARGEST <= numbers.min() <= numbers.max() <= LARGEST:
+        raise InputError(f"{name} must hold finite numbers, up to {LARGEST:g} in size")
     return matrix

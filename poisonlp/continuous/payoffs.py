@@ -67,7 +67,7 @@ class SharePayoffs(NamedTuple):
         """The rising part of the marginal cost, divided by the action."""
         if self.powers[k] == 2:
             return self.curvature[k]
-        return self.curvature[k] * math.exp(math.log(max(abs(own), 1e-100)) * (self.powers[k] - 2))
+        return self.curvature[k] * np.exp(math.log(max(abs(own), 1e-100)) * (self.powers[k] - 2))
 
     def profit(self, k: int, own: float, price: float) -> float:
         return own * (self.gains[k] * price - self.costs[k] - self.bend(k, own) * own / self.powers[k])
@@ -144,6 +144,10 @@ class PythonPayoffs:
         self.game, self.x = game, game.centre
         nodes, weights = np.polynomial.legendre.leggauss(5)
         self.quadrature = list(zip((nodes + 1) / 2, weights / 2, strict=True))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "PythonPayoffs":
+        # Seeds share the game, since a user's functions need not be copyable.
+        return PythonPayoffs(self.game)
 
     def observe(self, x: Floats, out: Floats) -> None:
         self.x = x.copy()

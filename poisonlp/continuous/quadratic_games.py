@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.checks import box, number, player_count, vector
+from poisonlp.continuous.checks import LARGEST, box, number, player_count, vector
 from poisonlp.continuous.game import Game, block_starts
 from poisonlp.continuous.matrices import Matrix, RankOne, as_matrix, by_row
 from poisonlp.errors import InputError
@@ -90,7 +90,7 @@ def cournot(
     """Firms that earn x_i (a - b Σx) - costs[i] x_i."""
     size = player_count(players, costs=costs)
     margins = number("a", a) - vector("costs", costs, size, spread=True)
-    slope = np.full(size, number("b", b, 0, above=True))
+    slope = np.full(size, number("b", b, 1 / LARGEST))
     lower, upper = box(bounds, size)
     matrix = RankOne(slope, slope, np.ones(size))
     return LinearCournot(

@@ -55,6 +55,7 @@ class ShareGame(Game):
         price = self._view(x, None)[2] if self.a or x.any() else 0.0
         return x * (price - self.costs) - self.cost_curvature * np.abs(x) ** self.powers / self.powers
 
+    @np.errstate(all="ignore")  # it has no value where nobody plays
     def utility_gradient(self, x: Floats, shares: Floats) -> Floats:
         _, total, price = self._view(x, None)
         harm = shares * self.exponent * x * price / total
@@ -156,7 +157,8 @@ def _share_game(
     )
     number("bounds: lower", lower.min(), 0)
     number("curvature", game.cost_curvature.min(), 0)
-    number("powers", game.powers.min(), 1, above=True)
+    for power in (game.powers.min(), game.powers.max()):
+        number("powers", power, 1, 20, above=True)
     if (np.isinf(upper) & (game.costs <= 0) & (game.cost_curvature == 0)).any():
         raise InputError("costs: a player with no cost and no upper bound has no best action")
     if size == 1 and exponent >= 1 and not game.shift_floor:

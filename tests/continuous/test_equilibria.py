@@ -96,6 +96,20 @@ def test_every_player_best_responds_in_markets(seed):
         assert x[i] == pytest.approx(best.x, abs=1e-6)
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_costs_that_are_steep_at_zero_and_scales_that_differ(seed):
+    random, n = np.random.default_rng(seed), 30
+    costs, curvature, prizes = 10 ** random.uniform([[-3], [-2], [0]], [[0], [2], [1]], (3, n))
+    powers, prizes = random.uniform(1.1, 4, n), prizes * 10 ** random.uniform(-2, 4)
+    game = continuous.tullock(
+        seed % 2, (0, np.inf), prizes=prizes, costs=costs, curvature=curvature, powers=powers
+    )
+    x = equilibrium(game).actions
+    step = np.full(n, 1e-7 * x.max() + 1e-20)
+    assert (game.gradient(x, step) <= 0).all()
+    assert (game.gradient(x, -step)[x > step] >= 0).all()
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_vector_players_best_respond(seed):
     random, sizes = np.random.default_rng(seed), [2, 1, 3]

@@ -33,7 +33,7 @@ def read(tmp_path):
         (COURNOT + "costs = 1\nplayers = 99999999999", "players must be"),
         (COURNOT + "costs = [1]\nbounds = [5, 0]", "bounds: lower must be below upper"),
         (COURNOT + "costs = [1]\nbounds = [5]", "bounds must be"),
-        (COURNOT.replace("b = 1", "b = 0") + "costs = [1]", "b must be above 0"),
+        (COURNOT.replace("b = 1", "b = 0") + "costs = [1]", "b must be at least 1e-50"),
         ('kind = "kelly"\nvalues = [1, -2]', "values must be positive"),
         ('kind = "tullock"\nplayers = 2\npowers = 0.5', "powers must be above 1"),
         ('kind = "quadratic"\nlinear = 1\nmatrix = [[1, 2], [3]]', "matrix must be a square"),

@@ -130,8 +130,10 @@ def scales_of(game: Game, x: Floats, noise: float, raw: bool) -> Scales:
     margin = game.weighted_curvature(x).balanced().least_eigenvalue()
     # Where the gradient flattens away from the equilibrium, steps must be longer to arrive at all.
     away = game.centre - x
-    if stiff := away @ (game.curvature(x) @ away):
-        margin *= min(1.0, 4 * abs(float(away @ (game.gradient(x) - game.gradient(game.centre)) / stiff)))
+    weighted = away if game.weights is None else game.weights * away
+    if stiff := weighted @ (game.curvature(x) @ away):
+        secant = weighted @ (game.gradient(x) - game.gradient(game.centre)) / stiff
+        margin *= float(np.clip(4 * secant, 1e-6, 1))
     beta = margin * own
 
     # A one-point estimate is as noisy as the utility is large, and a constant does not change the game.

@@ -158,12 +158,10 @@ def _probe(game: Game, clean: Floats) -> Floats:
 
 def _tolerance(game: Game, clean: Floats, corrupted: Floats) -> float:
     """A quarter of the equilibrium's move; without one, a tenth of its room in the box."""
-    diagonal = float(np.linalg.norm(game.upper - game.lower))
-    if (moved := float(np.linalg.norm(corrupted - clean))) > 1e-9 * diagonal:
+    if (moved := float(np.linalg.norm(corrupted - clean))) > 1e-9 * np.linalg.norm(clean):
         return moved / 4
-    return (
-        max(float(np.linalg.norm(np.minimum(clean - game.lower, game.upper - clean))), 0.05 * diagonal) / 10
-    )
+    room = np.linalg.norm(np.minimum(clean - game.lower, game.upper - clean))
+    return float(room or 0.05 * np.linalg.norm(game.upper - game.lower)) / 10
 
 
 def _theory(

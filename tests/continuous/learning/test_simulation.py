@@ -12,7 +12,7 @@ from scipy.optimize import brentq, minimize
 from poisonlp import InputError, continuous
 from poisonlp.continuous import Game, simulate
 from poisonlp.continuous.learning import learners, runs
-from tests.continuous.oracles import load, on_first
+from tests.continuous.oracles import GAMES, load, on_first
 
 
 class Recorder:
@@ -121,10 +121,10 @@ def test_defaults_settle_on_a_sublinear_budget(learner, game, amount):
     assert result.budget_exponent < 0.9
 
 
-@pytest.mark.parametrize("amount", [-10, 10])
-def test_slower_learners_cost_more_to_attack(amount):
-    game = load("cournot")
-    results = [simulate(game, shift=on_first(game, amount), phi=phi, seeds=2) for phi in (0.5, 0.7, 0.9)]
+@pytest.mark.parametrize(("name", "amount"), [("cournot", -10), ("cournot", 10), ("cournot-50", 10)])
+def test_slower_learners_cost_more_to_attack(name, amount):
+    game = load(name)
+    results = [simulate(game, shift=on_first(game, amount), phi=phi, seeds=1) for phi in (0.5, 0.7, 0.9)]
     assert np.diff([result.budget_exponent for result in results]).min() > 0.05
     assert np.diff([result.error_exponent for result in results]).min() > 0.1
     assert [result.theory.budget_exponent for result in results] == pytest.approx([0.75, 0.85, 0.95])
@@ -217,6 +217,12 @@ def test_small_work_never_loads_numba_or_markov():
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         simulate(load("tullock"), **{"rounds": 10} | options)
+
+
+def test_the_example_draws_all_seven_figures(tmp_path):
+    example = GAMES.parents[1] / "examples" / "susa_figures.py"
+    subprocess.run([sys.executable, example, tmp_path, "--rounds", "100", "--seeds", "1"], check=True)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [f"susa-{n}.png" for n in range(1, 8)]
 
 
 def test_learners_need_a_finite_box():
