@@ -90,7 +90,7 @@ def read_edges(path: PathLike, header: bool | None = None, nodes: Collection[str
     anything above it is a title. `header` says whether the first row is a header with other names. A name
     that looks like a slip is refused, unless it is among `nodes`.
     """
-    content = _NETWORKX_DATA.sub(lambda data: f" {data[1] or 1}", read_text(path))
+    content = _NETWORKX_DATA.sub(lambda data: f" {data[1] or 1}", normalize("NFC", read_text(path)))
     numbered = enumerate(content.splitlines(), 1)
     lines = [(at, line.strip(" ")) for at, line in numbered if not _NO_EDGE.match(line)]
     if not lines:

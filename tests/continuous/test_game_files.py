@@ -100,6 +100,6 @@ def test_named_nodes_and_their_header(read):
     text = NETWORK + 'edges = "edges.txt"\nnodes = ["Zoë"]\n'
     assert read(text + "header = true", "who,whom\nNA,Ann Lee").names == ("Ann Lee", "NA", "Zoë")
     assert read(text + "header = false", "from,to\nto,x").names == ("Zoë", "from", "to", "x")
-    assert read(text, "from,to,remark\n#a,ZOË,fine\nZoë,#a,").names == ("#a", "ZOË", "Zoë")
+    assert read(text, "from,to,remark\n#a,ZOË,fine\nZoe\u0308,#a,").names == ("#a", "ZOË", "Zoë")
     with pytest.raises(InputError, match="header = true"):
         read(text, "who,whom\nNA,Ann Lee\nBo,NA")
