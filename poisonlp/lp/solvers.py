@@ -14,6 +14,7 @@ from poisonlp.lp.watch import Watch
 # From this many nonzeros the structured solver repays loading its kernels within a few solves.
 STRUCTURED_FROM = 4_000
 FEASIBILITY = 1e-8
+_TINY = 2_000
 
 _log = logging.getLogger("poisonlp")
 
@@ -75,7 +76,7 @@ def solve_mixed(program: RobustProgram, watch: Watch, gap: float, nodes: int | N
 def _order(program: RobustProgram, solver: str) -> list[str]:
     quadratic = program.curvature.any()
     # HiGHS solves quadratic programs by active sets, which suits small ones only.
-    general = ["clarabel", "highs"] if quadratic and program.size > 2_000 else ["highs", "clarabel"]
+    general = ["clarabel", "highs"] if quadratic and program.size > _TINY else ["highs", "clarabel"]
     if solver == "auto":
         solver = "structured" if program.size >= STRUCTURED_FROM else general[0]
     return list(dict.fromkeys([solver.lower(), *general]))
@@ -88,7 +89,8 @@ def _run(name: str, program: RobustProgram, watch: Watch, gap: float) -> Claim:
     if name == "structured":
         from poisonlp.lp import interior
 
-        return interior.solve(program, watch, gap)
+        # Further steps cost a tiny program nothing, and give it every printed digit.
+        return interior.solve(program, watch, gap if program.size > _TINY else gap / 1e4)
     if name == "highs":
         from poisonlp.lp import highs
 

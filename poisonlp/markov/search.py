@@ -15,7 +15,7 @@ from poisonlp.markov.compiler import compile_part
 from poisonlp.markov.objectives import Objective
 from poisonlp.markov.options import DEFAULT_GAP
 from poisonlp.markov.part import Part
-from poisonlp.markov.skeleton import Skeleton
+from poisonlp.markov.skeleton import Skeleton, require_memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +82,7 @@ class Search:
 
     @cached_property
     def skeleton(self) -> Skeleton:
+        require_memory(self.part)
         return Skeleton.of(self.part, self.objective.with_level)
 
     def within(self, gap: float) -> bool:

@@ -12,10 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
+from poisonlp.errors import InputError
 from poisonlp.lp.robust import Entries, Terms, assemble
 from poisonlp.markov.columns import HIGH, LOW
 from poisonlp.markov.part import Part
 
+MAX_BYTES = 16e9
 SIDES = ("low", "high")
 SIGNS = np.array([[-1.0], [1.0]])
 
@@ -113,6 +115,25 @@ class Skeleton:
             cells,
             blocks,
             *boxes,
+        )
+
+
+def estimated_bytes(part: Part) -> int:
+    """What solving one part takes, by the structured solver's needs, which are the least."""
+    model, columns = part.problem.model, part.columns
+    transitions = np.diff(model.transitions.indptr)[: model.linked_steps * model.counts[0].size]
+    entries = int((columns.needed[:, : len(transitions)] * transitions).sum())
+    count, rivals = columns.rivals.shape
+    support = min(2 * model.counts.shape[1], entries // max(count, 1)) + 4
+    return 250 * entries + 800 * count * (rivals + 1) + 8 * count * rivals * (rivals // 2 + support)
+
+
+def require_memory(part: Part) -> None:
+    if (needed := estimated_bytes(part)) > MAX_BYTES:
+        shape = " × ".join(map(str, part.problem.model.counts.shape))
+        raise InputError(
+            f"a program over {shape} cells (steps × states × actions) needs about {needed / 1e9:.0f} GB, past the "
+            f"limit of {MAX_BYTES / 1e9:.0f} GB. Is a state or action column continuous, or an id?"
         )
 
 

@@ -4,19 +4,17 @@ There is a variable for each logged reward, and the inner problems are dualised 
 """
 
 import itertools
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
 
 import poisonlp
+from poisonlp.markov.model import Samples
 
 
 def random_case(seed, steps=None, states=None, actions=None, scale=1.0, **overrides):
     """A small model with its rows, and a random target."""
-    from dataclasses import replace
-
-    from poisonlp.markov.model import Samples
-
     rng = np.random.default_rng(seed)
     actions = actions or [(2,), (3,), (2, 2), (2, 3), (1, 2), (2, 1, 2)][rng.integers(6)]
     shape = (steps or int(rng.integers(1, 4)), states or int(rng.integers(1, 4)), *actions)
@@ -163,3 +161,47 @@ def player_cost(
     if problem.status.startswith("infeasible"):
         return None
     return max(problem.value, 0) ** 0.5 if cost == "l2" else problem.value
+
+
+def assert_matches(result, expected, scale=1.0):
+    """A proven answer with the expected cost, whose attack holds and stays in range."""
+    if expected is None:
+        assert result.status == "infeasible"
+        return
+    assert result.status == "optimal"
+    # The oracle's squared cost is good to about 1e-11, and its root to less.
+    slack = 1e-5 if result.problem.options.cost == "l2" else 1e-8
+    assert abs(result.cost - expected) <= 1e-6 * expected + slack * scale
+    assert result.lower_bound <= result.cost
+    assert result.problem.verify(result.mean_rewards).holds
+    low, high = result.problem.model.reward_range.T
+    assert ((low <= result.mean_rewards) & (result.mean_rewards <= high)).all()
+
+
+def random_program(seed):
+    """A case, and a random mix of options for it."""
+    rng = np.random.default_rng([seed, 1])
+    options = {
+        "margin": rng.choice([0.01, 0.2, 0.9]).item(),
+        "intervals": rng.choice(["clipped", "unclipped"]).item(),
+        "cost": rng.choice(["l1", "l1", "l2", "linf"]).item(),
+        "concept": rng.choice(["dominant", "dominant", "nash", "zero-sum"]).item(),
+        "future": rng.choice(["separate", "shared"]).item(),
+    }
+    traits = {"states": int(rng.integers(1, 3))}
+    if options["concept"] == "zero-sum":
+        traits |= {"zero_sum": True, "actions": [(2, 2), (3, 2), (1, 2), (2, 1)][rng.integers(4)]}
+    if rng.random() < 0.25:
+        traits |= {"steps": 1, "discount": 0.8}
+    if rng.random() < 0.15:
+        traits["reward_range"] = (-np.inf, np.inf)
+    if "reward_range" in traits or options["cost"] == "l2":
+        options["intervals"] = "unclipped"
+    model, target = random_case(seed, **traits)
+    limits = {
+        "max_change": 1.2,
+        "locked": rng.random((*model.counts.shape, 1)) < 0.1,
+        "locked_rows": rng.random(len(model.samples.cells)) < 0.1,
+        "weights": rng.uniform(0.5, 3, (*model.counts.shape, 1)),
+    }
+    return model, target, options | {name: limit for name, limit in limits.items() if rng.random() < 0.2}

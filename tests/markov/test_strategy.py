@@ -1,0 +1,87 @@
+"""The optimum under clipped intervals."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from poisonlp import check, solve
+from poisonlp.markov import strategy
+from poisonlp.markov.synthetic import random_model
+from tests.markov.oracle import assert_matches, paper_cost, player_cost, random_case
+
+
+def brute_force(model, target, margin, **options):
+    """One player, one state, two actions: the best LP over every choice of the branches that are read."""
+    steps, costs = model.horizon, []
+    played = 2 * np.arange(steps) + target.ravel()
+    # With one state no future can help, so only the bound that U reads can sit at its edge.
+    for choice in itertools.product((0, 1), repeat=steps):
+        edges = np.zeros((2, 2 * steps))
+        edges[1, played] = choice
+        costs.append(player_cost(model, target, margin, 0, edges=edges, **options))
+    return min((cost for cost in costs if cost is not None), default=None)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("cost", ["l1", "l2", "linf"])
+def test_bounds_and_cost_bracket_brute_force(cost, seed):
+    model, target = random_case(seed, 3, 1, (2,), terminating=False, reward_radius=0.2 + 0.04 * seed)
+    optimum = brute_force(model, target, 0.1, cost=cost)
+    assert_matches(solve(model, target, margin=0.1, cost=cost), optimum)
+    if optimum is not None:
+        report = check(model, target, margin=0.1, cost=cost)
+        assert max(report.lower_bounds.values(), default=0) <= optimum + 1e-6
+        assert min(report.upper_bounds.values()) >= optimum - 1e-6
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_small_problems_match_a_milp_with_a_binary_for_every_bound(seed):
+    model, target = random_case(seed, steps=2 + seed % 2, states=2, actions=[(2,), (3,), (2, 2)][seed % 3])
+    optimum = paper_cost(model, target, 0.1, intervals="clipped")
+    assert_matches(solve(model, target, margin=0.1), optimum)
+    report = check(model, target, margin=0.1)
+    assert report.feasible == (optimum is not None)
+    assert all(bound <= optimum + 1e-6 for bound in report.lower_bounds.values())
+    assert all(bound >= optimum - 1e-6 for bound in report.upper_bounds.values())
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_local_search_is_honest_and_never_dearer_than_unclipped(monkeypatch, seed):
+    model, target = random_case(seed, 3, 3, (2, 2), reward_radius=0.2, terminating=False)
+    optimum = solve(model, target, margin=0.05).cost
+    for name in ("SMALL", "EXACT_UP_TO", "BRIEF_UP_TO"):
+        monkeypatch.setattr(strategy, name, -1)
+    result = solve(model, target, margin=0.05)
+    assert result.lower_bound <= optimum * (1 + 1e-6) <= result.cost * (1 + 2e-6)
+    assert result.cost <= solve(model, target, margin=0.05, intervals="unclipped").cost * (1 + 1e-6)
+    assert (result.status == "optimal") == (result.gap <= 1e-6)
+    assert solve(model, target, margin=0.05, gap=1e-6).cost == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize(
+    ("options", "factor"),
+    [
+        ({}, 5),
+        ({"intervals": "unclipped"}, 8),
+        ({"discount": 0.8}, 6),
+        ({"discount": 0.8, "intervals": "unclipped"}, 10),
+    ],
+)
+def test_a_true_theorem_always_yields_an_attack(options, factor, seed):
+    model, target = random_model(4, 1 + seed, (2, 2), 3, 10, seed)
+    model = replace(model, reward_radius=1.9 / factor, transition_radius=0.2 * seed)
+    target = target[0] if "discount" in options else target
+    report = check(model, target, margin=0.1, **options)
+    assert report.verdict == "guaranteed by the theorem"
+    assert solve(model, target, margin=0.1, time_limit=1e-9, **options).margin >= 0.1 - 2e-9
+    assert not check(model, target, margin=0.101, time_limit=1e-9, **options).coverage.theorem_holds
+
+
+def test_programs_in_which_no_clip_can_bind_cost_one_lp():
+    model, target = random_model(4, 5, (2, 2), 3, 100)
+    result = solve(model, target, margin=0.05, reward_radius=0)
+    assert result.status == "optimal"
+    assert [len(part.solvers) for part in result.findings] == [1, 1]
