@@ -54,7 +54,8 @@ class Delimited(Table):
             quoted = data.find(b'"', body) >= 0 and bool(
                 re.compile(f'[{separator}{newline}]"'.encode()).search(data, body - 1)
             )
-            last_line = data[data.rfind(newline.encode(), 0, len(data) - 1) + 1 :]
+            starts = range(body, len(data) if quoted else 0, _CHUNK_BYTES)
+            quotes = sum(data[start : start + _CHUNK_BYTES].count(_QUOTE) for start in starts)
         scan = pl.scan_csv(
             content.source,
             has_header=False,
@@ -82,7 +83,7 @@ class Delimited(Table):
             body=body,
         )
         # polars lets a file end inside quotes, though that means it was cut short.
-        if quoted and last_line.count(b'"') % 2 and (fault := table.diagnose()):
+        if quotes % 2 and (fault := table.diagnose()):
             raise fault
         return table
 

@@ -73,6 +73,7 @@ class Coder:
         self.actions = [Vocabulary() for _ in layout.actions]
         self.streamed = table.height > STREAM_ROWS if reading.stream is None else reading.stream
         self.first_steps: list[int] = []
+        self.step_counts = [1]
         self.visited: set[int] = set()
         self.moves: dict[int, set[int]] = {}
         self.filters = [Condition(text, table, reading.decimal) for text in conditions(reading.where)]
@@ -144,6 +145,7 @@ class Coder:
             if (bad := rows["step"].is_null() | ~rows["step"].is_between(-(2**53), 2**53)).any():
                 raise table.fault(rows["row"].filter(bad)[0], layout.step[0], "but a step is a whole number")
             self.first_steps.append(rows.select(pl.min("step")).item())
+            self.step_counts.append(rows["step"].head(10_000).n_unique())
         if layout.next_state:
             self.visited.update(rows["state"].unique())
         if layout.player:
@@ -173,7 +175,8 @@ class Coder:
         if self.layout.player:
             sizes = sorted(min(len(moves), *sizes) for moves in list(self.moves.values()))
             sizes = sizes[len(sizes) - len(self.players) :]
-        self.check_size((1, max(len(self.states), 1), *(max(size - skipped, 1) for size in sizes)))
+        states = max(len(self.states), 1)
+        self.check_size((max(self.step_counts), states, *(max(size - skipped, 1) for size in sizes)))
 
     def _coding(self) -> Coding:
         layout = self.layout
@@ -239,7 +242,8 @@ def _join(batches: Iterable[Columns], most: int) -> Columns:
         for name, values in batch.items():
             if name not in joined or values.itemsize > joined[name].itemsize:
                 wider = np.empty((most, *values.shape[1:]), values.dtype, order="F")
-                wider[:size] = joined.get(name, values)[:size]
+                if name in joined:
+                    wider[:size] = joined[name][:size]
                 joined[name] = wider
             joined[name][size : size + len(values)] = values
         size += len(batch["row"])

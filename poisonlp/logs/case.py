@@ -98,9 +98,11 @@ def load(source: Any, **options: Any) -> Case:
     )
     _check_values(keys)
 
-    log = read_log(source, zero_sum=attack.get("concept") == "zero-sum", **reading)
+    zero_sum = attack.get("concept") == "zero-sum"
+    horizon = 1 if "discount" in modelling else modelling.get("window", np.inf)
+    log = read_log(source, zero_sum=zero_sum, horizon=horizon, **reading)
     log.inputs.extend([Path(problem_file).resolve()] if problem_file else [])
-    if attack.get("concept") == "zero-sum":
+    if zero_sum:
         _require_zero_sum(log)
     model = log.model(**modelling)
     limits = {

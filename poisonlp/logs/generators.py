@@ -130,7 +130,7 @@ def generate(
         )
 
     varied = game.target.ndim > 1
-    for path in (problem, table)[: 1 + varied]:
+    for path in {log, problem, *[table] * varied} - {Path(out)} | {problem}:
         check_output(path)
         if path.exists() and not (problem.exists() and problem.read_bytes().startswith(_MARK.encode())):
             raise InputError(f"{path}: this exists and was not generated; name another file to write")

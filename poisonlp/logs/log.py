@@ -98,16 +98,21 @@ class Log:
         return writeback.poisoned_frame(self, result)
 
 
-def read_log(source: Any, *, zero_sum: bool = False, **options: Any) -> Log:
+def read_log(source: Any, *, zero_sum: bool = False, horizon: float = 1, **options: Any) -> Log:
     """Read a file or any dataframe. The keywords are the fields of `Reading`.
 
-    With `zero_sum`, a lone reward column is the first of two players'.
+    With `zero_sum`, a lone reward column is the first of two players'. `horizon` is the most steps that the
+    model will keep, so that one too large is refused sooner.
     """
     reading = make(Reading, options)
     table = open_table(source, reading.expects, reading.sheet)
     file = Stamp.of(source) if is_path(source) else None
     layout = Layout.resolve(table, reading, paid=reading.payoffs is None, zero_sum=zero_sum)
-    coder = Coder(table, layout, reading, lambda shape: require_fit(table, layout, shape))
+
+    def check_size(shape: tuple[int, ...]) -> None:
+        require_fit(table, layout, (1 if reading.pool else int(min(shape[0], horizon)), *shape[1:]))
+
+    coder = Coder(table, layout, reading, check_size)
     rows, coding = coder.run()
     linker, parts = Linker(coding), Spool(coder.streamed)
     size = steps = 0

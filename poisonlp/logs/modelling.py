@@ -56,6 +56,9 @@ def build_model(log: "Log", options: Modelling) -> Model:
     require_fit(log.table, log.layout, labels.shape)
     seen = tally(log.parts, labels.shape, horizon, renumbered, size_hint(log.table, log.layout, labels.shape))
     dynamics, notes = _dynamics(log, options, labels, horizon, seen)
+    if options.states == "seen":
+        # Where an unvisited cell is known to lead may never have been seen.
+        dynamics["transitions"] = sparse.diags_array(np.sign(seen.counts.ravel())) @ dynamics["transitions"]
     parts = SampleParts(log.parts, labels.shape)
     radii = {
         name: _radius(getattr(options, name), 0.0 if log.exact else rule)

@@ -12,6 +12,7 @@ import pytest
 import poisonlp
 from poisonlp import InputError
 
+FILES = int(os.environ.get("POISONLP_FUZZ", 50))
 WIDE = "episode,step,action_1,action_2,reward_1,reward_2,note\n" + "".join(
     f'{episode},{step},{"ab"[episode % 2]},{"xy"[episode // 2 % 2]},0.{episode}5,-1,"n,{step}"\n'
     for episode in range(8)
@@ -28,6 +29,12 @@ SEEDS = {
     "flat.nfg": 'NFG 1 R "t" { "a" "b" } { 2 2 }\n1 2 3/4 4 5 6.5 7 8\n',
     "outcomes.nfg": 'NFG 1 R "t" { "a" "b" } { { "u" "d" } { "l" "r" } } ""\n'
     '{ { "" 1, 2 } { "" 3, 4 } } 1 0 2 1\n',
+}
+SIDE_TABLES = {
+    "target": "step,action_1,action_2,note\n0,a,x,the first step\n1,b,y,the second step\n",
+    "weights": "step,player,weight\n0,1,2.125\n1,2,0.0625\n",
+    "payoffs": "action_1,action_2,reward_1,reward_2\na,x,1.125,2\na,y,3,4.125\nb,x,5,6\nb,y,7.125,8\n",
+    "transitions": "action_1,action_2,next_state,probability\na,x,0,0.5000000\na,x,,0.5000000\n",
 }
 PIECES = [
     *(char.encode() for char in ',;"\n\r\t .-e019{}[]:/\\|é\0'),
@@ -51,7 +58,7 @@ def damage(data, rng):
 def test_damaged_files(tmp_path, name):
     source, out = tmp_path / name, tmp_path / f"out-{name}"
     options, solved = {"reward_range": (-10, 10), "radius_scale": 0, "ends": "truncated"}, 0
-    for seed in range(int(os.environ.get("POISONLP_FUZZ", 50))):
+    for seed in range(FILES):
         source.write_bytes(damage(SEEDS[name].encode(), random.Random(seed)))
         model = None
         with suppress(InputError):
@@ -65,3 +72,15 @@ def test_damaged_files(tmp_path, name):
             assert poisonlp.verify(poisonlp.read_log(out).model(**options), target).holds
             solved += 1
     assert solved
+
+
+@pytest.mark.parametrize("option", SIDE_TABLES)
+def test_damaged_side_tables(tmp_path, option):
+    (tmp_path / "log.csv").write_text(WIDE.replace("reward", "points") if option == "payoffs" else WIDE)
+    loaded = 0
+    for seed in range(FILES // 2):
+        (tmp_path / "side.csv").write_bytes(damage(SIDE_TABLES[option].encode(), random.Random(seed)))
+        with suppress(InputError):
+            poisonlp.load(tmp_path / "log.csv", reward_range=(-10, 10), **{option: tmp_path / "side.csv"})
+            loaded += 1
+    assert 0 < loaded < FILES // 2

@@ -64,6 +64,7 @@ OPTIONS = {"reward_range": (0, 1), "target": "a,x"}
             {},
             "row 3: reward_1 is '0,25', with a decimal comma",
         ),
+        (WIDE[:-2] + '"1', {}, "row 5: a quote is unmatched"),
         (WIDE, {"terminated": "state"}, "row 2: state is 's', but it must be true or false"),
         (WIDE, {"where": "state=t"}, "no row meets state=t"),
         (WIDE, {"where": "state>1"}, "row 2: state is 's', so it cannot be compared with 1"),

@@ -119,6 +119,20 @@ def test_the_previous_action_gives_known_states_and_transitions():
         assert solved(frame, state_from="previous-action", **options)[1].status == "optimal"
 
 
+def test_a_known_transition_to_an_unseen_state_does_no_harm():
+    frame = (
+        random_log()
+        .drop("state")
+        .filter((pl.col("action_1") + pl.col("action_2") != "by").all().over("episode"))
+    )
+    assert (
+        solved(frame, state_from="previous-action", states="seen", concept="nash", margin=0.01)[
+            0
+        ].model.active.sum()
+        == 7
+    )
+
+
 def test_known_transitions_come_from_the_log_or_a_table():
     log = read_log(random_log())
     assert log.model(**RANGE).tau.any()
@@ -197,8 +211,8 @@ def test_filters_choose_rows():
 def test_an_id_column_is_named_before_the_whole_log_is_read(tiny_parts, monkeypatch, column):
     monkeypatch.setattr(validation, "MAX_CELLS", 500)
     frame = random_log(episodes=2000).with_columns((pl.int_range(pl.len()) / 7).alias(column))
-    with pytest.raises(InputError, match=rf"past the limit.*column {column} has at least \d\d\d values"):
-        read_log(frame)
+    with pytest.raises(InputError, match=rf"past the limit.*column {column} has at least \d\d\d? values"):
+        poisonlp.load(frame)
 
 
 def test_a_streamed_log_gives_the_same_answers_and_its_results_pickle(tiny_parts, tmp_path):
