@@ -125,6 +125,8 @@ def _read_problem(path: Path) -> dict[str, Any]:
     )
     keys = validate(schema, read_toml(path), path).model_dump(exclude_unset=True)
     for name, value in keys.items():
+        if name in _FILES and not value:
+            raise InputError(f"{path}: key {name!r} is empty, but must name a file")
         if name in _FILES or (name in ("target", "weights") and _names_file(value, path.parent)):
             keys[name] = path.parent / value
     if keys["data"].suffix.lower() == ".toml":

@@ -104,6 +104,7 @@ def test_the_message_names_the_file_the_row_and_the_cause(tmp_path, text, option
         ("p.toml", b'data = "a.csv"\nmargin = true', "p.toml: key 'margin'"),
         ("p.toml", b'data = "a.csv"\nmargin = nan', "p.toml: margin must be a finite number"),
         ("p.toml", b'data = "a.csv"\nends = "soon"', "p.toml: ends must be one of"),
+        ("p.toml", b'data = ""', "p.toml: key 'data' is empty"),
         ("p.toml", b"margin = 1", "p.toml: key 'data'"),
         ("p.toml", b'data = "p.toml"', "not another problem file"),
         ("p.toml", b'data = "a.csv"', "a.csv: No such file"),
