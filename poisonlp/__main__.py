@@ -1,6 +1,7 @@
 """The command as a process of its own."""
 
 import atexit
+import gc
 import io
 import os
 import sys
@@ -12,6 +13,8 @@ from poisonlp.lp.watch import WORKER_NAME
 def run() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Most of a small job is importing, whose objects the collector would sweep again and again, and at exit.
+    gc.set_threshold(200_000)
     code = 0
     try:
         # Imported here, so that Ctrl-C during start-up is as quiet as later.
@@ -27,6 +30,7 @@ def run() -> None:
         # the handlers that remove temporary files. All output was flushed as it was printed.
         atexit._run_exitfuncs()
         os._exit(code)
+    gc.freeze()
     sys.exit(code)
 
 

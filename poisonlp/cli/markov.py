@@ -17,7 +17,7 @@ from poisonlp.files import check_output
 if TYPE_CHECKING:
     from poisonlp.markov.drivers import Drivers
 
-# A process that solves once has only that solve in which to repay loading Numba.
+# A process that solves one program has only that solve in which to repay loading Numba.
 STRUCTURED_FROM = 40_000
 _EXITS = {
     "optimal": Exit.ANSWER,
@@ -54,10 +54,10 @@ def _working_on(
             )
         from poisonlp.lp import solvers
 
-        usual, solvers.STRUCTURED_FROM = (
-            solvers.STRUCTURED_FROM,
-            max(solvers.STRUCTURED_FROM, STRUCTURED_FROM),
-        )
+        usual = solvers.STRUCTURED_FROM
+        # Under clipped intervals, or for a budget, the search may solve dozens of programs.
+        if case.options.get("intervals") == "unclipped" and "budget" not in case.options:
+            solvers.STRUCTURED_FROM = max(usual, STRUCTURED_FROM)
         try:
             yield case, case.target, status
         finally:

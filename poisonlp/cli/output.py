@@ -6,11 +6,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
+from itertools import zip_longest
 from typing import Annotated, Any
 
 import typer
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
 Status = Callable[[str], None]
@@ -56,15 +57,23 @@ def note(text: object) -> None:
 
 
 def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
-    table = Table(*map(inert, header), box=None, show_header=bool(header), pad_edge=False)
-    for row in rows:
-        table.add_row(*(Text(inert(cell)) for cell in row))
-    for column in table.columns:
-        column.overflow = "fold"
-    for segments in stdout.render_lines(table, pad=False):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        line.rstrip()
-        stdout.print(line, soft_wrap=True)
+    """Aligned columns. If they are too wide for the terminal, the widest are wrapped."""
+    table = [[inert(cell) for cell in row] for row in [*[header] * bool(header), *rows]]
+    columns = zip_longest(*table, fillvalue="")
+    widths = [max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns]
+    spare = stdout.width - 2 * (len(widths) - 1)
+    most = next((most for most in range(spare, 8, -1) if sum(min(most, w) for w in widths) <= spare), 8)
+    widths = [min(most, width) for width in widths]
+    for index, row in enumerate(table):
+        for line in zip_longest(*map(_wrapped, row, widths), fillvalue=""):
+            text = "  ".join(map(set_cell_size, line, widths)).rstrip()
+            stdout.out(text, style="bold" if header and not index else None)
+
+
+def _wrapped(cell: str, width: int) -> list[str]:
+    if cell_len(cell) <= width:
+        return cell.split("\n")
+    return [line.plain.rstrip() for line in Text(cell).wrap(stdout, width)]
 
 
 def print_section(title: str, rows: Sequence[Sequence[object]], header: Sequence[str] = ()) -> None:

@@ -10,12 +10,11 @@ from poisonlp.lp.watch import Watch
 from poisonlp.markov.limits import Limit, max_margin, max_radius_scale
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result, Status
-from poisonlp.markov.search import Search
-from poisonlp.markov.solving import open_searches, run_searches, solve_problem
+from poisonlp.markov.solving import solve_problem
 from poisonlp.report.sweep import Failure
 
-# Branch and bound can take a hundred times as long as the LPs before it, to close a gap that no curve shows.
-EXACT_UP_TO = 100  # cells
+# Solving for a limit can take as long as dozens of attacks, so a larger model gets closed-form brackets.
+SOLVED_UP_TO = 100  # cells
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,8 @@ def shared(policy: Ints, problem: Problem) -> Point:
 def limit(policy: Ints, attacked: bool, setting: str, problem: Problem) -> Limit | None:
     problem = aim(problem, policy)
     find = max_margin if setting == "margin" else max_radius_scale
-    found = find(problem, Watch.start(problem.options.time_limit), _exact(problem))
+    solved = problem.options.persistent or problem.model.counts.size <= SOLVED_UP_TO
+    found = find(problem, Watch.start(problem.options.time_limit), solved)
     if not attacked:
         return found
     # The attack in hand may show more than closed forms do.
@@ -62,25 +62,6 @@ def value_of(problem: Problem, setting: str) -> float:
     return problem.margin if setting == "margin" else problem.model.radius_scale
 
 
-def _exact(problem: Problem) -> bool:
-    return problem.options.persistent or problem.model.counts.size <= EXACT_UP_TO
-
-
 def curve_point(policy: Ints, setting: str, value: float, problem: Problem) -> Point:
     problem = problem.with_margin(value) if setting == "margin" else problem.assuming(radius_scale=value)
-    if _exact(problem):
-        return as_point(attack(policy, problem))
-    problem, watch = aim(problem, policy), Watch()
-    searches: list[Search] = [_LinearSearch(search) for search in open_searches(problem, watch)]
-    return as_point(run_searches(problem, searches, [each for each in searches if not each.closed], watch))
-
-
-class _LinearSearch(Search):
-    """Goes on from another search with LPs alone, and branches only if they find no attack."""
-
-    def __init__(self, opened: Search) -> None:
-        super().__init__(opened.objective, opened.watch, opened.solver)
-        self.findings = opened.findings
-
-    def _may_branch(self, branches: Ints) -> bool:
-        return self.findings.attack is None and super()._may_branch(branches)
+    return as_point(attack(policy, problem))

@@ -9,6 +9,7 @@ import typer
 import poisonlp
 from poisonlp.cli.app import app
 from poisonlp.logs.case import KEYS
+from poisonlp.lp import solvers
 
 pytestmark = pytest.mark.usefixtures("instances")
 
@@ -173,7 +174,8 @@ def test_a_bracket_is_called_one(cli, monkeypatch):
 
 def test_an_undecided_problem_exits_4(cli, monkeypatch):
     monkeypatch.setattr("poisonlp.markov.search.Search.offer", lambda *_: None)
-    monkeypatch.setattr("poisonlp.markov.search.Search.run", lambda _: None)
+    for name in ("solve", "solve_mixed"):
+        monkeypatch.setattr(solvers, name, lambda *_: solvers.Solution())
     solved, checked = (cli(command, DILEMMA, "--json") for command in ("solve", "check"))
     assert (solved.code, solved.json["status"], checked.code, checked.json["feasible"]) == (
         4,

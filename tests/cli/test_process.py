@@ -45,9 +45,9 @@ def process(*arguments, **streams):
 @pytest.mark.parametrize(
     ("module", "name", "command"),
     [
-        ("poisonlp.markov.search", "Search.run", "solve --out out.csv"),
+        ("poisonlp.lp.solvers", "solve", "solve --out out.csv"),
         ("pathlib", "Path.replace", "solve --out out.csv"),
-        ("poisonlp.markov.search", "Search.run", "audit --jobs 2 --report out.html"),
+        ("poisonlp.lp.solvers", "solve", "audit --jobs 2 --report out.html"),
     ],
 )
 def test_ctrl_c_leaves_at_once_and_leaves_nothing(instances, module, name, command):
@@ -62,7 +62,7 @@ def test_ctrl_c_leaves_at_once_and_leaves_nothing(instances, module, name, comma
 
 def test_progress_shows_on_a_terminal():
     terminal, device = os.openpty()
-    script, shown = HELD.format(module="poisonlp.markov.search", name="Search.run"), b""
+    script, shown = HELD.format(module="poisonlp.lp.solvers", name="solve"), b""
     with process(
         "-c", script, "solve", "prisoners_dilemma.toml", stderr=device, env=os.environ | {"TERM": "xterm"}
     ):

@@ -64,18 +64,12 @@ def test_a_curve_rises_to_where_it_turns_infeasible(model, audited, setting):
     assert solved(curve.limit.bound * 1.0001).status == "infeasible"
 
 
-def test_a_larger_models_curve_brackets_the_optimum(model, monkeypatch):
-    monkeypatch.setattr(solves, "EXACT_UP_TO", 0)
-    exposure = poisonlp.audit(model, [[0, 1]], margin=0.05).targets[0]
-    curve = exposure.detail.curves["margin"]
-    assert (
-        curve.limit.achieved
-        <= poisonlp.check(model, [0, 1]).max_margin.achieved + 1e-9
-        <= curve.limit.bound + 2e-9
-    )
-    for margin, point in zip(curve.values, curve.points, strict=True):
-        best = poisonlp.solve(model, [0, 1], margin=margin).cost
-        assert point.lower_bound * (1 - 1e-6) <= best <= point.cost * (1 + 1e-6)
+def test_a_larger_models_limits_are_brackets_around_the_true_ones(model, audited, monkeypatch):
+    monkeypatch.setattr(solves, "SOLVED_UP_TO", 0)
+    exact = audited.targets[0]
+    rough = poisonlp.audit(model, [exact.target], margin=0.05, margins=[0.05], radius_scales=[1]).targets[0]
+    for setting, curve in rough.detail.curves.items():
+        assert curve.limit.achieved - 1e-6 <= exact.detail.curves[setting].limit.achieved <= curve.limit.bound
 
 
 def test_an_infeasible_point_keeps_the_others(model):
