@@ -4,6 +4,8 @@ Row i stores its lower triangle from the start of the previous block on. Fortran
 one panel, whose top is the transposed coupling and whose bottom is the block's upper triangle.
 """
 
+from typing import Any
+
 import numpy as np
 from llvmlite.binding import add_symbol
 from numba import types
@@ -14,7 +16,7 @@ from poisonlp.jit import kernel
 from poisonlp.lp.watch import Watch
 
 
-def _routine(library: str, name: str, arguments: int) -> types.ExternalFunction:
+def _routine(library: str, name: str, arguments: int) -> Any:
     # A named symbol, unlike a pointer, lets the compiled caller be cached.
     add_symbol(f"poisonlp_{name}", get_cython_function_address(f"scipy.linalg.cython_{library}", name))
     return types.ExternalFunction(f"poisonlp_{name}", types.void(*[types.voidptr] * arguments))
@@ -39,6 +41,8 @@ def dense_flops(blocks: Ints) -> float:
 
 class DenseSystem:
     """Entry (i, j) is matrix[offsets[i] + j]."""
+
+    correctors = 2
 
     def __init__(self, blocks: Ints, watch: Watch) -> None:
         sizes, first = np.diff(blocks), np.append(0, blocks[:-2])

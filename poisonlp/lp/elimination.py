@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poisonlp.arrays import Floats, Ints
+from poisonlp.arrays import Floats
 from poisonlp.jit import kernel
 from poisonlp.lp.layout import Layout, Rows
 
@@ -23,7 +23,7 @@ class Factors(NamedTuple):
     """weight: by inequality. compliance: by column. lower, pivot: each group's M = L·diag(1 / pivot)·L'.
 
     stiffness, gradient: by hinge, once its w is gone. softness, excess: by term, 1 / Σ stiffness and the
-    spare mass that the w do not take up. whitened: see `_whiten`.
+    spare mass that the w do not take up. whitened: room for assembling the matrix.
     """
 
     weight: Floats
@@ -46,14 +46,14 @@ def allocate(layout: Layout) -> Factors:
 
 @kernel
 def add_product(matrix: Rows, vector: Floats, out: Floats) -> None:
-    row, index, value = matrix.row, matrix.index, matrix.value
+    row, index, value = matrix.row, matrix.column, matrix.value
     for k in range(len(value)):
         out[row[k]] += value[k] * vector[index[k]]
 
 
 @kernel
 def add_transposed_product(matrix: Rows, vector: Floats, out: Floats) -> None:
-    row, index, value = matrix.row, matrix.index, matrix.value
+    row, index, value = matrix.row, matrix.column, matrix.value
     for k in range(len(value)):
         out[index[k]] += value[k] * vector[row[k]]
 
@@ -92,7 +92,7 @@ def residuals(
     at_x, at_theta, at_w = split_variables(layout, stationary)
     of_rows, of_hinges, of_w, of_lower, of_upper = split_pairs(layout, dual)
     shared, locals_ = layout.shared, len(x) - layout.shared
-    start, index, mass = layout.hinged.start, layout.hinged.index, layout.hinged.value
+    start, index, mass = layout.hinged.start, layout.hinged.column, layout.hinged.value
     values, prices = np.zeros(locals_ + len(theta)), np.zeros(locals_ + len(theta))
     add_transposed_product(layout.entries, of_rows, prices)
     for j in range(len(x)):
@@ -148,11 +148,10 @@ def factor(
     for j in range(len(compliance)):
         k = columns.start[j]
         if columns.start[j + 1] - k == 1:
-            pivot[columns.index[k]] += compliance[j] * columns.value[k] ** 2
+            pivot[columns.column[k]] += compliance[j] * columns.value[k] ** 2
     _factor_groups(layout, factors)
     for i in range(len(pivot)):
         pivot[i] = 1 / pivot[i]
-    _whiten(layout, factors)
 
 
 @kernel
@@ -188,9 +187,9 @@ def _factor_groups(layout: Layout, factors: Factors) -> None:
     for group in range(len(layout.group_start) - 1):
         first, last = layout.group_start[group], layout.group_start[group + 1]
         for position in range(spanning.start[group], spanning.start[group + 1]):
-            j = spanning.index[position]
+            j = spanning.column[position]
             for k in range(columns.start[j], columns.start[j + 1]):
-                column[columns.index[k]] = columns.value[k]
+                column[columns.column[k]] = columns.value[k]
             scale, place = factors.compliance[j], layout.triangle[group]
             for i in range(first, last):
                 lead, column[i] = column[i], 0.0
@@ -226,99 +225,6 @@ def solve_groups(layout: Layout, factors: Factors, rows: Floats) -> None:
 
 
 @kernel
-def _whiten(layout: Layout, factors: Factors) -> None:
-    """For each group, the rows Z with Z'Z = G' M⁻¹ G, dense on the group's support."""
-    entries, linear, hinged, support = layout.entries, layout.linear, layout.hinged, layout.support
-    out, gradient, locals_ = factors.whitened, factors.gradient, len(layout.cost) - layout.shared
-    place = np.zeros(layout.shared, np.uint64)
-    out[:] = 0
-    for group in range(len(layout.group_start) - 1):
-        first, last = layout.group_start[group], layout.group_start[group + 1]
-        width, base = np.uint64(support.start[group + 1] - support.start[group]), layout.panel[group]
-        if not width:
-            continue
-        for j in range(width):
-            place[support.index[support.start[group] + j]] = j
-        line = base
-        for i in range(first, last):
-            for k in range(entries.start[i], entries.start[i + 1]):
-                if entries.index[k] >= locals_:
-                    t, use = np.uint32(entries.index[k] - locals_), entries.value[k]
-                    for m in range(linear.start[t], linear.start[t + 1]):
-                        out[line + place[linear.index[m]]] += use * linear.value[m]
-                    for m in range(hinged.start[t], hinged.start[t + 1]):
-                        out[line + place[hinged.index[m]]] += use * gradient[m]
-            line += width
-        line, at = base, layout.triangle[group]
-        for i in range(first, last):
-            below = line
-            for _ in range(i + 1, last):
-                multiplier, at, below = factors.lower[at], at + 1, below + width
-                for j in range(width):
-                    out[below + j] -= multiplier * out[line + j]
-            scale = np.sqrt(factors.pivot[i])
-            for j in range(width):
-                out[line + j] *= scale
-            line += width
-
-
-@kernel
-def assemble_schur(
-    layout: Layout, factors: Factors, matrix: Floats, offsets: Ints, regularisation: float
-) -> None:
-    """The reduced matrix's lower triangle; entry (i, j) is matrix[offsets[i] + j]."""
-    _, _, _, of_lower, of_upper = split_pairs(layout, factors.weight)
-    matrix[:] = 0
-    for i in range(layout.shared):
-        matrix[offsets[i] + i] = of_lower[i] + of_upper[i] + regularisation
-    start, index, stiffness = layout.hinged.start, layout.hinged.index, factors.stiffness
-    for t in range(len(layout.spare)):
-        # A diagonal entry is summed from the others, since total - own would cancel.
-        others = 0.0
-        for k in range(start[t], start[t + 1]):
-            line, share = np.uint64(offsets[index[k]]), stiffness[k] * factors.softness[t]
-            for m in range(start[t], k):
-                matrix[line + index[m]] -= share * stiffness[m]
-            matrix[line + index[k]] += share * others
-            others += stiffness[k]
-        others = 0.0
-        for k in range(start[t + 1] - 1, start[t] - 1, -1):
-            matrix[offsets[index[k]] + index[k]] += stiffness[k] * factors.softness[t] * others
-            others += stiffness[k]
-
-    _add_squares(layout.support, layout.panel, factors.whitened, matrix, offsets)
-
-
-@kernel
-def _add_squares(support: Rows, panel: Ints, z: Floats, matrix: Floats, offsets: Ints) -> None:
-    """Add each group's Z'Z. This is the hottest loop, so it takes three rows of Z and two lines at a time.
-
-    Where there is no further row or line, the last one is repeated with a factor of zero.
-    """
-    index, zero, one = support.index, np.uint64(0), np.uint64(1)
-    for group in range(len(panel) - 1):
-        first, width = (
-            np.uint64(support.start[group]),
-            np.uint64(support.start[group + 1] - support.start[group]),
-        )
-        a, end = panel[group], panel[group + 1]
-        while a < end:
-            b = min(a + width, end - width)
-            c = min(b + width, end - width)
-            for i in range(zero, width, one + one):
-                k = min(i + one, width - one)
-                line, other = np.uint64(offsets[index[first + i]]), np.uint64(offsets[index[first + k]])
-                ai, bi, ci = z[a + i], z[b + i] * (b > a), z[c + i] * (c > b)
-                ak, bk, ck = z[a + k] * (k > i), z[b + k] * (b > a and k > i), z[c + k] * (c > b and k > i)
-                for j in range(i + one):
-                    aj, bj, cj, column = z[a + j], z[b + j], z[c + j], index[first + j]
-                    matrix[line + column] += ai * aj + bi * bj + ci * cj
-                    matrix[other + column] += ak * aj + bk * bj + ck * cj
-                matrix[other + index[first + k]] += ak * z[a + k] + bk * z[b + k] + ck * z[c + k]
-            a = c + width
-
-
-@kernel
 def condense(
     layout: Layout,
     factors: Factors,
@@ -334,7 +240,7 @@ def condense(
     on_rows, on_hinges, on_w, on_lower, on_upper = split_pairs(layout, push)
     of_rows, of_hinges, of_w, _, _ = split_pairs(layout, factors.weight)
     shared, locals_ = layout.shared, len(dx) - layout.shared
-    start, index, mass = layout.hinged.start, layout.hinged.index, layout.hinged.value
+    start, index, mass = layout.hinged.start, layout.hinged.column, layout.hinged.value
     offsets = np.zeros(len(factors.compliance))
     offsets_of_terms = offsets[locals_:]
     for j in range(len(dx)):
@@ -389,7 +295,7 @@ def expand(
     in_rows, in_hinges, in_w, in_lower, in_upper = split_pairs(layout, slack_step)
     of_rows, of_hinges, of_w, _, _ = split_pairs(layout, factors.weight)
     shared, locals_ = layout.shared, len(dx) - layout.shared
-    start, index, mass = layout.hinged.start, layout.hinged.index, layout.hinged.value
+    start, index, mass = layout.hinged.start, layout.hinged.column, layout.hinged.value
     changes, prices = np.zeros(len(factors.compliance)), np.zeros(len(factors.compliance))
     changes_of_terms, prices_of_terms = changes[locals_:], prices[locals_:]
     stiffness, gradient = factors.stiffness, factors.gradient

@@ -51,7 +51,7 @@ def solve(program: Program, watch: Watch, gap: float, nodes: int | None = None, 
         )
         return Claim(point, bound=highs.getInfo().mip_dual_bound if searched else None)
     if status in _INFEASIBLE:
-        _, found, ray = highs.getDualRay()
+        _, found, ray = highs.getDualRay()  # type: ignore[attr-defined]
         return Claim(duals=-np.asarray(ray) if found else None)
     return Claim(point, -np.array(solution.row_dual) if solution.dual_valid else None)
 

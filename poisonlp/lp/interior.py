@@ -16,13 +16,13 @@ from poisonlp.lp.iterative import IterativeSystem, pattern
 from poisonlp.lp.layout import Layout, arrange
 from poisonlp.lp.program import Claim
 from poisonlp.lp.robust import RobustProgram
+from poisonlp.lp.schur import assemble_schur
 from poisonlp.lp.watch import Watch
 
 MAX_ITERATIONS = 200
 # Regularisation caps the weights. With less, rounding spoils the dual residual; with more, steps lag.
 LOCAL_STIFFNESS, SHARED_STIFFNESS, ROW_GIVE = 1e-7, 1e-9, 1e-9
 FEASIBILITY = 2e-10
-CORRECTORS = 2
 # A term has many hinges and few that matter, so at full weight they would bend the central path.
 HINGE_IMPORTANCE = 0.3
 # One nonzero of the iterative system costs about as much as this many dense operations.
@@ -125,14 +125,15 @@ class _Iterate:
             return False
         state, (step, spare), mean = (self.slack, self.dual), self.steps, slackness / self.total_importance
         # An inexact solve leaves a dual residual, which the bound pays for across the box.
-        energy, imbalance = 1e-4 * mean * self.program.shared, max(slackness, allowed / 3) / self.widest
+        energy, imbalance = 1e-4 * mean * self.program.shared, max(10 * slackness, allowed / 3) / self.widest
         np.negative(self.dual, out=self.push)
         primal, dual = self._direction(step, 100 * energy, np.inf)
         reached = _slackness_after(*state, step, min(primal, 1.0), min(dual, 1.0))
         goal = min(reached / slackness, 1) ** 4 * mean
         _aim(*state, step, self.importance, goal, self.push)
         primal, dual = self._direction(step, energy, imbalance)
-        for _ in range(CORRECTORS):
+        ambition = 0.4 / self.system.correctors
+        for _ in range(self.system.correctors):
             if min(primal, dual) > 0.8:
                 break
             _recentre(
@@ -140,8 +141,8 @@ class _Iterate:
                 step,
                 self.importance,
                 goal,
-                min(1.5 * primal + 0.2, 1.0),
-                min(1.5 * dual + 0.2, 1.0),
+                min(1.5 * primal + ambition, 1.0),
+                min(1.5 * dual + ambition, 1.0),
                 self.push,
             )
             lengths = self._direction(spare, energy, imbalance)
@@ -155,7 +156,7 @@ class _Iterate:
         layout, factors, system = self.layout, self.factors, self.system
         elimination.factor(layout, factors, self.slack, self.dual, LOCAL_STIFFNESS, self.give)
         while self.shift < 1e-4:
-            elimination.assemble_schur(layout, factors, system.matrix, system.offsets, SHARED_STIFFNESS)
+            assemble_schur(layout, factors, system.matrix, system.offsets, SHARED_STIFFNESS)
             if system.factorise(self.shift):
                 return True
             self.shift *= 100

@@ -18,8 +18,8 @@ from poisonlp.lp.watch import Watch
 
 MAX_STEPS = 400
 # The drop threshold adapts to keep conjugate gradients between these many steps for each factor.
-FEW_STEPS, MANY_STEPS = 40, 150
-ENTRIES_PER_VARIABLE = 500
+FEW_STEPS, MANY_STEPS = 60, 240
+ENTRIES_PER_VARIABLE = 900
 _SAMPLES = 6
 
 
@@ -27,7 +27,7 @@ class _Factor(NamedTuple):
     """By columns; index 0 of each array is L below its diagonal, and index 1 is R."""
 
     start: Ints
-    index: Indices
+    row: Indices
     value: Floats
     diagonal: Floats
 
@@ -36,13 +36,16 @@ def pattern(layout: Layout) -> sparse.csr_array:
     """Where the reduced matrix's lower triangle can be nonzero."""
     support, shape = layout.support, (len(layout.group_start) - 1, layout.shared)
     touched = sparse.csr_array(
-        (np.ones(len(support.index), bool), support.index.view(np.int32), support.start.view(np.int32)), shape
+        (np.ones(len(support.column), bool), support.column.view(np.int32), support.start.view(np.int32)),
+        shape,
     )
     return sparse.tril(touched.T @ touched + sparse.eye_array(layout.shared, dtype=bool), format="csr")
 
 
 class IterativeSystem:
     """Entry (i, j) is stored at offsets[i] + j, as in the dense system, but the rows interleave."""
+
+    correctors = 4
 
     def __init__(self, lower: sparse.csr_array, watch: Watch) -> None:
         size, entries = lower.shape[0], lower.tocoo()
@@ -145,7 +148,7 @@ def _incomplete_cholesky(
     start: Indices, index: Indices, values: Floats, spread: Floats, threshold: float, factor: _Factor
 ) -> bool:
     """Left-looking, with each earlier column chained to the next row that it reaches. False if out of room."""
-    size, starts, rows, entries = len(spread), factor.start, factor.index, factor.value
+    size, starts, rows, entries = len(spread), factor.start, factor.row, factor.value
     cursor, first, following = np.zeros((2, size), np.int64), np.full((2, size), -1), np.full((2, size), -1)
     column, moved = np.zeros(size), np.zeros(size)
     marked, reached, large = np.zeros(size, np.bool_), np.empty(size + 1, np.uint32), 2 * np.sqrt(threshold)
@@ -204,7 +207,7 @@ def _incomplete_cholesky(
 
 @kernel
 def _forward(factor: _Factor, vector: Floats) -> None:
-    start, index, value = factor.start[0], factor.index[0], factor.value[0]
+    start, index, value = factor.start[0], factor.row[0], factor.value[0]
     for j in range(len(vector)):
         solved = vector[j] = vector[j] / factor.diagonal[j]
         for p in range(np.uint64(start[j]), np.uint64(start[j + 1])):
@@ -213,7 +216,7 @@ def _forward(factor: _Factor, vector: Floats) -> None:
 
 @kernel
 def _backward(factor: _Factor, vector: Floats) -> None:
-    start, index, value = factor.start[0], factor.index[0], factor.value[0]
+    start, index, value = factor.start[0], factor.row[0], factor.value[0]
     for j in range(len(vector) - 1, -1, -1):
         total = vector[j]
         for p in range(np.uint64(start[j]), np.uint64(start[j + 1])):

@@ -24,7 +24,7 @@ class Rows(NamedTuple):
 
     start: Indices
     row: Indices
-    index: Indices
+    column: Indices
     value: Floats
 
 
@@ -55,25 +55,25 @@ class Layout(NamedTuple):
 def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
     """The layout, and the program's number for each of its rows."""
     terms, order = program.terms, program.groups.argsort(kind="stable")
-    group_start = np.flatnonzero(np.diff(program.groups[order], prepend=-1, append=-1))
-    sizes, position = np.diff(group_start), np.empty_like(order)
+    starts = np.flatnonzero(np.diff(program.groups[order], prepend=-1, append=-1))
+    sizes, position = np.diff(starts), np.empty_like(order)
     position[order] = np.arange(len(order))
     local, uses, linear, hinged = map(_from_scipy, (program.local, program.uses, terms.linear, terms.hinged))
     locals_, columns = program.local.shape[1], program.local.shape[1] + len(terms.spare)
     row, column = (
         position[np.concatenate([local.row, uses.row])],
-        np.concatenate([local.index, uses.index + locals_]),
+        np.concatenate([local.column, uses.column + locals_]),
     )
     entries = _bucket(row, column, np.concatenate([local.value, uses.value]), len(order))
-    transposed = _bucket(entries.index.astype(np.int64), entries.row, entries.value, columns)
+    transposed = _bucket(entries.column.astype(np.int64), entries.row, entries.value, columns)
 
     flexible = np.concatenate([np.ones(locals_, bool), hinged.start[1:] > hinged.start[:-1]])
     tying = np.flatnonzero(flexible & (np.diff(transposed.start) > 1))
     group_of = np.arange(len(sizes)).repeat(sizes)
     spanning = _bucket(
-        group_of[transposed.index[transposed.start[tying]]], tying, np.ones(len(tying)), len(sizes)
+        group_of[transposed.column[transposed.start[tying]]], tying, np.ones(len(tying)), len(sizes)
     )
-    group_start = group_start.astype(np.uint32)
+    group_start = starts.astype(np.uint32)
     support_start, support = _supports(entries, linear, hinged, group_start, locals_, program.shared)
     triangle, panel = np.zeros(len(group_start), np.int64), np.zeros(len(group_start), np.uint64)
     triangle[1:], panel[1:] = (sizes * (sizes - 1) // 2).cumsum(), (sizes * np.diff(support_start)).cumsum()
@@ -120,17 +120,17 @@ def _supports(
         if count + shared >= len(found):
             found = np.concatenate((found, found))
         for k in range(entries.start[group_start[group]], entries.start[group_start[group + 1]]):
-            t = entries.index[k] - locals_
+            t = entries.column[k] - locals_
             if t < 0:
                 continue
             for m in range(linear.start[t], linear.start[t + 1]):
-                found[count] = linear.index[m]
-                count += last_seen[linear.index[m]] != group
-                last_seen[linear.index[m]] = group
+                found[count] = linear.column[m]
+                count += last_seen[linear.column[m]] != group
+                last_seen[linear.column[m]] = group
             for m in range(hinged.start[t], hinged.start[t + 1]):
-                found[count] = hinged.index[m]
-                count += last_seen[hinged.index[m]] != group
-                last_seen[hinged.index[m]] = group
+                found[count] = hinged.column[m]
+                count += last_seen[hinged.column[m]] != group
+                last_seen[hinged.column[m]] = group
         found[start[group] : count].sort()
         start[group + 1] = count
     return start, found[:count].copy()

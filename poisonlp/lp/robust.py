@@ -173,10 +173,11 @@ def assemble(shape: tuple[int, int], *entries: Entries) -> sparse.csr_array:
     """
     total = sum(triple[0].size for triple in entries)
     rows, columns, values = np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total)
+    wholes: tuple[np.ndarray, ...] = rows, columns, values
     start = 0
     for triple in entries:
         end = start + triple[0].size
-        for whole, piece in zip((rows, columns, values), triple, strict=True):
+        for whole, piece in zip(wholes, triple, strict=True):
             whole[start:end].reshape(triple[0].shape)[...] = piece
         start = end
     kept = values.nonzero()[0]

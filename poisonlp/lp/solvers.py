@@ -85,7 +85,7 @@ def _order(program: RobustProgram, solver: str) -> list[str]:
 def _run(name: str, program: RobustProgram, watch: Watch, gap: float) -> Claim:
     if not len(program.cost):
         # With nothing to choose, a broken row is its own proof.
-        return Claim(np.zeros(0), 1.0 * (program.limit < -FEASIBILITY / 100))
+        return Claim(np.zeros(0), (program.limit < -FEASIBILITY / 100).astype(float))
     if name == "structured":
         from poisonlp.lp import interior
 

@@ -25,7 +25,7 @@ from poisonlp.markov.part import FAR, Part
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result, conclude
 from poisonlp.markov.search import Search
-from poisonlp.markov.skeleton import SIDES, Labelled, Skeleton
+from poisonlp.markov.skeleton import SIDES, Labelled, Skeleton, require_memory
 
 if TYPE_CHECKING:
     import cvxpy as cp
@@ -116,7 +116,7 @@ class AttackProgram(Program):
 class Embedding:
     """cvxpy objects to build on. `cost` is exact wherever it is minimised or bounded above.
 
-    mean_rewards: an affine expression, (cells, n); row `numpy.ravel_multi_index(cell, counts.shape)` is a cell's.
+    mean_rewards: an affine expression, shaped like `model.rewards.reshape(-1, n)`.
     """
 
     program: AttackProgram
@@ -157,7 +157,7 @@ def compile_program(model: Model, target: ArrayLike, *, free: bool = False, **op
         matrix = sparse.block_array([[matrix, None], [each, -np.ones((len(pieces), 1))]], format="csr")
         shifts.resize((shifts.shape[0], matrix.shape[1]))
         vectors["cost"][:] = 0
-        added = {
+        added: dict[str, Any] = {
             "cost": 1.0,
             "curvature": 0.0,
             "lower": 0.0,
@@ -202,6 +202,7 @@ def _piece(problem: Problem, payee: int, free: bool) -> _Piece:
     whole = Part.of(problem, payee)
     means, reach = whole.intervals.means, FAR * whole.unit
     part = whole.within(means - reach, means + reach) if free else whole.narrowed()
+    require_memory(part)
     objective = NORMS[problem.options.cost](whole)
     objective.make_exact()
     skeleton = Skeleton.of(part, objective.with_level)

@@ -135,8 +135,9 @@ def _remedies(problem: Problem, blockers: list[Blocker]) -> Iterator[Remedy]:
         if admits(seen):
             yield Remedy("states", "seen", "counting only the states seen at each step works")
         elif scale := max_radius_scale(seen, watch, solve=False):
-            text = f"counting only the states seen at each step works at radius scale {_round_down(scale.achieved):g}"
-            yield Remedy("states+radius_scale", _round_down(scale.achieved), text)
+            value = _round_down(scale.achieved)
+            text = f"counting only the states seen at each step works at radius scale {value:g}"
+            yield Remedy("states+radius_scale", value, text)
     if (
         model.linked_steps
         and problem.options.future != "shared"

@@ -66,5 +66,5 @@ def _entries(pattern: Pattern) -> tuple[Ints, Ints, Ints, Floats, Ints]:
         columns = columns_of(pattern, player)
         pieces.append(np.vstack([columns.targets, columns.rivals.T])[np.minimum(rows, size - 1)])
     cells, players = np.hstack(pieces), np.repeat(np.arange(len(sizes)), [piece.shape[1] for piece in pieces])
-    genuine = 1.0 * (rows[:, None] < np.array(sizes)[players])
+    genuine = (rows[:, None] < np.array(sizes)[players]).astype(float)
     return cells * len(sizes) + players, cells, players, genuine, np.arange(len(players))

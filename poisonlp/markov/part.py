@@ -76,8 +76,8 @@ class Part:
     def within(self, floor: Floats, ceiling: Floats) -> Self:
         """The same part with less freedom."""
         old = self.intervals
-        limits = {"floor": np.maximum(old.floor, floor), "ceiling": np.minimum(old.ceiling, ceiling)}
-        return replace(self, intervals=replace(old, **limits))
+        floor, ceiling = np.maximum(old.floor, floor), np.minimum(old.ceiling, ceiling)
+        return replace(self, intervals=replace(old, floor=floor, ceiling=ceiling))
 
     def narrowed(self, reach: Floats | float = np.inf) -> Self:
         """Without the moves that cannot help, and those beyond reach."""

@@ -16,6 +16,7 @@ from poisonlp.markov.problem import Problem
 def row_rooms(problem: Problem, payee: int, direction: int) -> tuple[Ints, Floats, Floats]:
     """The cell, the room and the multiplicity of each reward; `direction` is 1 (up) or -1 (down)."""
     model, cap = problem.model, problem.options.max_change
+    cells: Ints
     if model.samples is None:
         cells, rewards = np.arange(model.counts.size), model.rewards[..., payee].ravel()
         copies = model.counts.ravel().astype(float)
@@ -56,7 +57,7 @@ class Rooms:
         distinct = np.ones(len(cells), bool)
         distinct[1:] = (cells[1:] != cells[:-1]) | (rooms[1:] != rooms[:-1])
         cell, end = cells[distinct], rooms[distinct]
-        copies = np.bincount(distinct.cumsum() - 1, copies[order])
+        copies = np.bincount(distinct.cumsum() - 1, copies[order]).astype(float)
         first = np.searchsorted(cell, cell)
 
         def before(values: Floats) -> Floats:
@@ -71,16 +72,19 @@ class Rooms:
     def total_at(self, levels: Floats) -> Floats:
         """(cells,): the sum of the changes when each cell is filled to its level."""
         filled = np.clip(levels[self.cell], self.start, self.end) - self.start
-        return np.bincount(self.cell, self.moving * filled, self.cells)
+        return self._by_cell(self.moving * filled)
 
     def level_for(self, totals: Floats) -> Floats:
         """(cells,): the largest change when each cell's changes sum to its total."""
-        return np.bincount(self.cell, self._filled(totals), self.cells)
+        return self._by_cell(self._filled(totals))
 
     def squares_for(self, totals: Floats) -> Floats:
         """(cells,): the sum of the squared changes."""
         filled = self._filled(totals)
-        return np.bincount(self.cell, self.moving * filled * (2 * self.start + filled), self.cells)
+        return self._by_cell(self.moving * filled * (2 * self.start + filled))
+
+    def _by_cell(self, values: Floats) -> Floats:
+        return np.bincount(self.cell, values, self.cells).astype(float)
 
     def _filled(self, totals: Floats) -> Floats:
         return np.clip((totals[self.cell] - self.total) / self.moving, 0, self.end - self.start)

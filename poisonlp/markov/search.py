@@ -125,7 +125,7 @@ class Search:
             if branching:
                 solution = solvers.solve_mixed(compiled.program, self.watch, branching.gap, branching.nodes)
             else:
-                solution = solvers.solve(compiled.program, self.solver, self.watch, gap / 4)
+                solution = solvers.solve(compiled.program, self.solver, self.watch, 0.4 * gap)
             self.findings.solvers += solution.solvers
             bound, prices, bound_prices = solution.bound * objective.scale, None, None
             if solution.duals is not None:

@@ -17,7 +17,7 @@ from poisonlp.lp.robust import Entries, Terms, assemble
 from poisonlp.markov.columns import HIGH, LOW
 from poisonlp.markov.part import Part
 
-MAX_BYTES = 16e9
+MAX_BYTES = 10e9
 SIDES = ("low", "high")
 SIGNS = np.array([[-1.0], [1.0]])
 
@@ -125,7 +125,8 @@ def estimated_bytes(part: Part) -> int:
     entries = int((columns.needed[:, : len(transitions)] * transitions).sum())
     count, rivals = columns.rivals.shape
     support = min(2 * model.counts.shape[1], entries // max(count, 1)) + 4
-    return 250 * entries + 800 * count * (rivals + 1) + 8 * count * rivals * (rivals // 2 + support)
+    reduced = min(64 * model.counts.shape[1] ** 2 * model.linked_steps, 2 * count * support**2)
+    return 250 * entries + 800 * count * (rivals + 1) + 8 * count * rivals * (rivals // 2 + support) + reduced
 
 
 def require_memory(part: Part) -> None:
