@@ -56,8 +56,8 @@ def main(seconds=15):
                 )
         excess, gap, slowest, overpaid = np.max(rows, axis=0)[1:]
         print(
-            f"| {shape} | {len(rows)} of {len(TRAITS)} | {sum(row[0] for row in rows)} | {excess:.2%} | {gap:.2%} "
-            f"| {slowest:.1f} s | up to {overpaid:.0%}; {lost} infeasible |",
+            f"| {shape} | {len(rows)} of {len(TRAITS)} | {sum(row[0] for row in rows)} | {excess:.2%} "
+            f"| {gap:.2%} | {slowest:.1f} s | up to {overpaid:.0%}; {lost} infeasible |",
             flush=True,
         )
 

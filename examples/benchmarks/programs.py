@@ -23,7 +23,7 @@ PROGRAMS = {
 
 
 def one_step():
-    model, target = random_model(1, 1, (3, 3), 1, 80, SEED)
+    model, _ = random_model(1, 1, (3, 3), 1, 80, SEED)
     means, counts, rho = model.rewards[0, 0], model.counts[0, 0], model.reward_radius
     given, margin = [cp.Parameter((3, 3)) for _ in range(2)], cp.Parameter()
     first, second = poisoned = [cp.Variable((3, 3), bounds=[-1, 1]) for _ in range(2)]
@@ -68,11 +68,11 @@ def others():
             timed(partial(plain_cvxpy, model, target, player, LP["margin"], **options))
             for player in result.problem.payees
         ]
-        costs, theirs = np.array(runs).T
+        costs, total = np.array([cost for cost, _ in runs]), sum(elapsed for _, elapsed in runs)
         cost = {"l2": costs.sum() ** 0.5, "linf": costs.max()}.get(name, costs.sum())
         assert result.status == "optimal" and math.isclose(cost, result.cost, rel_tol=2e-6), (cost, result)
         print(
-            f"| {name} | {shape} | {seconds:.3g} s | {theirs.sum():.3g} s | {theirs.sum() / seconds:.0f}x |",
+            f"| {name} | {shape} | {seconds:.3g} s | {total:.3g} s | {total / seconds:.0f}x |",
             flush=True,
         )
 

@@ -162,10 +162,11 @@ def race(name, lps, cost, seconds, cap):
     for peer in PEERS:
         times.append(peer_time(peer, lps, cost, min(cap, max(1.1 * best, 2))))
         best = min(best, times[-1]) if isinstance(times[-1], float) else best
+    nonzeros = sum(lp.matrix.nnz for lp, _ in lps)
     shown = [f"{entry:.3g} s" if isinstance(entry, float) else entry for entry in times]
     ratio = f"{best / seconds:.1f}x" if best < math.inf else f"> {cap / seconds:.1f}x"
     print(
-        f"| {name} | {sum(lp.matrix.nnz for lp, _ in lps):,} | {seconds:.3g} s | {' | '.join(shown)} | {ratio} |",
+        f"| {name} | {nonzeros:,} | {seconds:.3g} s | {' | '.join(shown)} | {ratio} |",
         flush=True,
     )
 
@@ -278,7 +279,8 @@ def scaling():
         peak = tracemalloc.get_traced_memory()[1] / 1e6
         tracemalloc.stop()
         print(
-            f"| {steps} | {seconds:.3g} s | {1e3 * seconds / steps:.0f} ms | {peak:,.0f} MB | {peak / steps:.1f} MB |",
+            f"| {steps} | {seconds:.3g} s | {1e3 * seconds / steps:.0f} ms "
+            f"| {peak:,.0f} MB | {peak / steps:.1f} MB |",
             flush=True,
         )
 

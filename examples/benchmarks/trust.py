@@ -1,4 +1,4 @@
-"""The structured solver against HiGHS on many awkward programs: python examples/benchmarks/trust.py [COUNT]"""
+"""The structured solver against HiGHS on awkward programs: python examples/benchmarks/trust.py [COUNT]"""
 
 import math
 import sys
@@ -61,7 +61,8 @@ def main(count=2000):
     print("| Programs | Optimal | Infeasible | Disagreements with HiGHS | Handed over to HiGHS |")
     print("|---|---|---|---|---|")
     print(
-        f"| {count} | {statuses['optimal']} | {statuses['infeasible']} | {wrong} | {handed} ({handed / count:.2%}) |"
+        f"| {count} | {statuses['optimal']} | {statuses['infeasible']} | {wrong} "
+        f"| {handed} ({handed / count:.2%}) |"
     )
 
 

@@ -234,7 +234,7 @@ def condense(
     step: Floats,
     rows: Floats,
 ) -> None:
-    """Put the reduced right side in the step's shared part, and what `expand` needs in the rest and in `rows`."""
+    """The reduced right side goes in the step's shared part. The rest of it, and `rows`, serve `expand`."""
     dx, dtheta, dw = split_variables(layout, step)
     at_x, at_theta, at_w = split_variables(layout, stationary)
     on_rows, on_hinges, on_w, on_lower, on_upper = split_pairs(layout, push)

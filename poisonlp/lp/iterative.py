@@ -94,7 +94,7 @@ class IterativeSystem:
         return True
 
     def solve(self, vector: Floats, energy: float, imbalance: float) -> None:
-        """Overwrite the vector with a solution whose error has this energy and whose residual this L1 norm."""
+        """Overwrite the vector with a solution, to this energy of the error and L1 norm of the residual."""
         x, right = self.guess, vector[self.order]
         residual = right - self._product(x)
         direction, previous = np.zeros(len(x)), 1.0
@@ -147,7 +147,7 @@ def _interleave(start: Ints, index: Ints) -> Ints:
 def _incomplete_cholesky(
     start: Indices, index: Indices, values: Floats, spread: Floats, threshold: float, factor: _Factor
 ) -> bool:
-    """Left-looking, with each earlier column chained to the next row that it reaches. False if out of room."""
+    """Left-looking: each earlier column is chained to the next row that it reaches. False if out of room."""
     size, starts, rows, entries = len(spread), factor.start, factor.row, factor.value
     cursor, first, following = np.zeros((2, size), np.int64), np.full((2, size), -1), np.full((2, size), -1)
     column, moved = np.zeros(size), np.zeros(size)

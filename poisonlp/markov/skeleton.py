@@ -133,8 +133,8 @@ def require_memory(part: Part) -> None:
     if (needed := estimated_bytes(part)) > MAX_BYTES:
         shape = " × ".join(map(str, part.problem.model.counts.shape))
         raise InputError(
-            f"a program over {shape} cells (steps × states × actions) needs about {needed / 1e9:.0f} GB, past the "
-            f"limit of {MAX_BYTES / 1e9:.0f} GB. Is a state or action column continuous, or an id?"
+            f"a program over {shape} cells (steps × states × actions) needs about {needed / 1e9:.0f} GB, "
+            f"past the limit of {MAX_BYTES / 1e9:.0f} GB. Is a state or action column continuous, or an id?"
         )
 
 
