@@ -32,6 +32,9 @@ def jobs(folder, size):
     def call(function, *arguments):
         return function(case.model, case.target, *arguments, **case.options)
 
+    # Kernels compile once for each installation, which is no part of any command's time.
+    poisonlp.solve(case.model, case.target, radius_scale=0.1, intervals="unclipped", solver="structured")
+
     def check():
         found = call(poisonlp.check)
         return found.max_margin, found.max_radius_scale

@@ -237,8 +237,7 @@ def _examine(sweep: Sweep, results: dict[str, Result], grids: dict[str, Any]) ->
     pairs = list(itertools.product(results, settings))
     policies = {name: result.problem.target for name, result in results.items()}
     jobs: list[Job] = [
-        partial(solves.limit, policies[name], results[name].cost is not None, setting)
-        for name, setting in pairs
+        partial(solves.limit, policies[name], results[name].status, setting) for name, setting in pairs
     ]
     curves: dict[str, dict[str, Curve]] = {name: {} for name in results}
     for (name, setting), limit in zip(pairs, sweep.run(jobs), strict=True):

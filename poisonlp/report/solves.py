@@ -7,13 +7,13 @@ import numpy as np
 
 from poisonlp.arrays import Ints
 from poisonlp.lp.watch import Watch
-from poisonlp.markov.limits import Limit, max_margin, max_radius_scale
+from poisonlp.markov.limits import Limit, max_margin, max_radius_scale, worth_solving
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result, Status
 from poisonlp.markov.solving import solve_problem
 from poisonlp.report.sweep import Failure
 
-# Solving for a limit can take as long as dozens of attacks, so a larger model gets closed-form brackets.
+# Under clipped intervals a limit can take as long as dozens of attacks, so a larger model gets brackets.
 SOLVED_UP_TO = 100  # cells
 
 
@@ -46,16 +46,19 @@ def shared(policy: Ints, problem: Problem) -> Point:
     return as_point(attack(policy, replace(problem, options=replace(problem.options, future="shared"))))
 
 
-def limit(policy: Ints, attacked: bool, setting: str, problem: Problem) -> Limit | None:
-    problem = aim(problem, policy)
+def limit(policy: Ints, status: Status, setting: str, problem: Problem) -> Limit | None:
+    """`status`, of the problem as it stands, may say more than closed forms do."""
+    problem, options, here = aim(problem, policy), problem.options, value_of(problem, setting)
+    cheap = options.intervals == "unclipped" or problem.model.counts.size <= SOLVED_UP_TO
     find = max_margin if setting == "margin" else max_radius_scale
-    solved = problem.options.persistent or problem.model.counts.size <= SOLVED_UP_TO
-    found = find(problem, Watch.start(problem.options.time_limit), solved)
-    if not attacked:
+    found = find(
+        problem, Watch.start(options.time_limit), options.persistent or (cheap and worth_solving(problem))
+    )
+    if status == Status.UNKNOWN:
         return found
-    # The attack in hand may show more than closed forms do.
-    shown = max(value_of(problem, setting), found.achieved if found else 0)
-    return Limit(shown, max(shown, found.bound if found else math.inf))
+    if status == Status.INFEASIBLE:
+        return found and Limit(min(found.achieved, here), min(found.bound, here))
+    return Limit(max(found.achieved, here), max(found.bound, here)) if found else Limit(here, math.inf)
 
 
 def value_of(problem: Problem, setting: str) -> float:
