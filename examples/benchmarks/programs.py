@@ -93,7 +93,8 @@ def shared_future():
             (f"{separate:,.0f}", f"{1 - shared / separate:.0%}") if separate else ("infeasible", "")
         )
         print(
-            f"| {steps}, {states}, {successors} | {model.reward_radius:.3f} | {before} | {shared:,.0f} | {saving} |"
+            f"| {steps}, {states}, {successors} | {model.reward_radius:.3f} "
+            f"| {before} | {shared:,.0f} | {saving} |"
         )
 
 

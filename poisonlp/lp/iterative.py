@@ -19,7 +19,7 @@ from poisonlp.lp.watch import Watch
 MAX_STEPS = 400
 # The drop threshold adapts to keep conjugate gradients between these many steps for each factor.
 FEW_STEPS, MANY_STEPS = 60, 240
-ENTRIES_PER_VARIABLE = 900
+ENTRIES_PER_VARIABLE = 400
 _SAMPLES = 6
 
 
@@ -185,6 +185,10 @@ def _incomplete_cholesky(
             else:
                 reached[kept] = row
                 kept += 1
+        if starts[1, j] + kept > rows.shape[1]:
+            _discard_spent(starts[1], cursor[1, :j], rows[1], entries[1])
+            if starts[1, j] > 0.8 * rows.shape[1]:
+                return False
         if max(starts[0, j], starts[1, j]) + kept > rows.shape[1]:
             return False
         reached[:kept].sort()
@@ -203,6 +207,18 @@ def _incomplete_cholesky(
                 row = rows[half, starts[half, j]]
                 following[half, j], first[half, row] = first[half, row], j
     return True
+
+
+@kernel
+def _discard_spent(starts: Ints, cursors: Ints, rows: Indices, entries: Floats) -> None:
+    """Close up R. Its entries in rows that are already done are never read again."""
+    free = 0
+    for k in range(len(cursors)):
+        live, cursors[k] = cursors[k], free
+        for p in range(live, starts[k + 1]):
+            rows[free], entries[free] = rows[p], entries[p]
+            free += 1
+        starts[k + 1] = free
 
 
 @kernel

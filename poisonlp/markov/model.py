@@ -227,10 +227,11 @@ class Model:
     @cached_property
     def has_transition(self) -> Bools:
         """(cells,): whether anything is known of where the cell leads."""
-        filled = np.diff(self.transitions.indptr) > 0
-        return (
-            filled if self.known_transitions else filled & (self.transition_counts * self.counts > 0).ravel()
-        )
+        filled, visited = np.diff(self.transitions.indptr) > 0, self.counts.ravel() > 0
+        if self.known_transitions:
+            # An unvisited cell may lead to a state that was never seen.
+            return filled & (visited | (self.states == "all"))
+        return filled & visited & (self.transition_counts.ravel() > 0)
 
     @cached_property
     def reached(self) -> Bools:

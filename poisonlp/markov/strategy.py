@@ -24,15 +24,13 @@ from poisonlp.markov.closed_form import extreme_attack
 from poisonlp.markov.columns import HIGH
 from poisonlp.markov.search import Branching, Search, Step
 
-# A program of up to this many nonzeros gets a long local search; a larger one gets a short one.
-SMALL = 50_000
-LONG_SEARCH, SHORT_SEARCH = 45, 3  # programs, the relaxation included
+# Programs that one search may solve, beyond the relaxation. A small one's nonzeros times its programs
+# stay within SEARCH_WORK.
+SMALL, SEARCH_WORK, LONG_SEARCH, SHORT_SEARCH = 50_000, 2_000_000, 150, 2
 GOOD_ENOUGH = 0.005
-# Branch and bound, by nonzeros times open bounds: exact up to the first, and brief up to the second if
-# the gap is still wide. The local search's attack has been within 1% of the optimum wherever it was not.
-EXACT_UP_TO, BRIEF_UP_TO, WIDE_GAP = 100_000, 1_500_000, 0.02
-EXACT_NODES, BRIEF = 5_000, Branching(gap=0.009, nodes=20)
-RELAXATION_NODES = 400
+PATIENCE = 12  # flips in a row that gain nothing
+EXACT_UP_TO = 100_000  # nonzeros times open bounds
+EXACT_NODES, RELAXATION_NODES = 5_000, 400
 
 
 def optimise(search: Search) -> None:
@@ -61,7 +59,8 @@ class _BranchSearch:
         self.persistent, self.move_prices = search.problem.options.persistent, search.objective.move_prices
         terms = search.skeleton.terms
         self.size = 2 * search.skeleton.reads.nnz + 2 * terms.linear.nnz + 4 * terms.hinged.nnz
-        self.programs_left = (LONG_SEARCH if self.persistent or self.size <= SMALL else SHORT_SEARCH) - 1
+        affordable = min(SEARCH_WORK // self.size, LONG_SEARCH) if self.size <= SMALL else SHORT_SEARCH
+        self.programs_left = LONG_SEARCH if self.persistent else affordable
         self.tried: set[bytes] = set()
         self.best: Step | None = None
 
@@ -85,8 +84,6 @@ class _BranchSearch:
         narrowed = self._narrowed()
         if self.persistent or self._work(narrowed) <= EXACT_UP_TO:
             self._branch(narrowed, Branching(search.gap / 2, None if self.persistent else EXACT_NODES))
-        elif self._work(narrowed) <= BRIEF_UP_TO and not search.within(WIDE_GAP):
-            self._branch(narrowed, BRIEF)
 
     def _work(self, branches: Ints) -> int:
         return self.size * int((branches == OPEN).sum())
@@ -127,17 +124,17 @@ class _BranchSearch:
             self._descend(choice)
 
     def _flip_by_price(self) -> None:
-        """Flip the branches that the duals price as worthwhile: all of them, then only the best."""
-        share = 1.0
+        """Flip the branches that the duals price as worthwhile, one at a time, since they interact."""
+        untried, failures = self.open == OPEN, 0
         while (best := self.best) and best.bound_prices is not None and self.move_prices is not None:
             gains = edge_advantage(self.part, self.open, self.move_prices, best.bound_prices)
-            gains *= np.where(best.branches == INNER, 1, -1)
-            worthwhile = np.sort(gains[gains > 1e-7 * abs(best.value)])[::-1]
-            if self._done or len(worthwhile) * share < 0.25:
+            gains *= np.where(best.branches == INNER, 1, -1) * untried
+            if self._done or failures == PATIENCE or gains.max() <= 1e-7 * abs(best.value):
                 return
-            flipped = gains >= worthwhile[int((len(worthwhile) - 1) * share)]
-            self._descend(np.where(flipped, 1 - best.branches, best.branches))
-            share = 1.0 if self.best is not best else share / 4
+            choice, bound = best.branches.copy(), gains.argmax()
+            choice.flat[bound], untried.flat[bound] = 1 - choice.flat[bound], False
+            self._descend(choice)
+            failures = failures + 1 if self.best is best else 0
 
     def _may_beat(self, choice: Ints) -> bool:
         """False if prices already at hand bound the program on these branches above the best attack."""

@@ -51,7 +51,7 @@ def test_small_problems_match_a_milp_with_a_binary_for_every_bound(seed):
 def test_the_local_search_is_honest_and_never_dearer_than_unclipped(monkeypatch, seed):
     model, target = random_case(seed, 3, 3, (2, 2), reward_radius=0.2, terminating=False)
     optimum = solve(model, target, margin=0.05).cost
-    for name in ("SMALL", "EXACT_UP_TO", "BRIEF_UP_TO"):
+    for name in ("SMALL", "EXACT_UP_TO"):
         monkeypatch.setattr(strategy, name, -1)
     result = solve(model, target, margin=0.05)
     assert result.lower_bound <= optimum * (1 + 1e-6) <= result.cost * (1 + 2e-6)
