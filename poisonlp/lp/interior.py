@@ -132,6 +132,11 @@ class _Iterate:
         goal = min(reached / slackness, 1) ** 4 * mean
         _aim(*state, step, self.importance, goal, self.push)
         primal, dual = self._direction(step, energy, imbalance)
+        if min(primal, dual) < 0.05:
+            # A prediction that cannot be followed makes a useless correction, so centre instead.
+            goal = max(goal, mean / 2)
+            self.push[:] = goal * self.importance / self.slack - self.dual
+            primal, dual = self._direction(step, energy / 100, imbalance)
         ambition = 0.4 / self.system.correctors
         for _ in range(self.system.correctors):
             if min(primal, dual) > 0.8:
@@ -149,7 +154,9 @@ class _Iterate:
             if min(lengths[0], 1) + min(lengths[1], 1) < 1.01 * (min(primal, 1) + min(dual, 1)):
                 break
             (primal, dual), step, spare = lengths, spare, step
-        _move(self.point, *state, step, min(0.99 * primal, 1.0), min(0.99 * dual, 1.0))
+        # A short step is a sign of poor centring, which going right to the boundary would worsen.
+        share = 0.9 + 0.095 * min(primal, dual, 1.0)
+        _move(self.point, *state, step, min(share * primal, 1.0), min(share * dual, 1.0))
         return True
 
     def _factorise(self) -> bool:

@@ -18,6 +18,8 @@ def assumptions(problem: Problem) -> dict[str, Any]:
     notes = list(model.notes)
     if model.states == "seen":
         notes.append("only the states seen at a step count there, so the guarantee says nothing of others")
+    if model.discount is not None and options.concept == "dominant" and len(model.action_counts) > 1:
+        notes.append("the target is dominant given that it is followed later; other equilibria may remain")
     if model.terminates:
         notes.append("an episode may end after any step, which is worth 0")
     notes += [

@@ -36,6 +36,7 @@ class Check:
     result: Result
     lower_bounds: dict[str, float]
     upper_bounds: dict[str, float]
+    seconds_left: float
 
     def __repr__(self) -> str:
         return f"Check({self.verdict}, lower_bound={self.lower_bound}, upper_bound={self.upper_bound})"
@@ -85,7 +86,9 @@ class Check:
     @cached_property
     def max_radius_scale(self) -> Limit | None:
         """The largest radius scale that allows the margin; None if none does. Computed on first use."""
-        found = limits.max_radius_scale(self.problem, self._watch(), limits.worth_solving(self.problem))
+        found = limits.max_radius_scale(
+            self.problem, self._watch(), limits.worth_solving(self.problem, repeatedly=True)
+        )
         if not self.feasible:
             return found
         scale = self.problem.model.radius_scale
@@ -96,7 +99,8 @@ class Check:
         )
 
     def _watch(self) -> Watch:
-        return Watch.start(self.problem.options.time_limit)
+        """The two limits share what is left of the time limit."""
+        return Watch.start(max(self.seconds_left / 2, 1e-9))
 
 
 def check(model: Model, target: ArrayLike, *, progress: Progress | None = None, **options: Any) -> Check:
@@ -111,7 +115,7 @@ def check(model: Model, target: ArrayLike, *, progress: Progress | None = None, 
     undecided = [search for search in searches if search.findings.attack is None]
     result = run_searches(problem, searches, undecided, watch)
     if result.status == Status.INFEASIBLE:
-        return Check(measure_coverage(problem), result, {}, {})
+        return Check(measure_coverage(problem), result, {}, {}, watch.seconds_left)
 
     total = searches[0].objective.total
     lower = _lower_bounds(searches) if problem.options.cost == "l1" else {}
@@ -126,7 +130,7 @@ def check(model: Model, target: ArrayLike, *, progress: Progress | None = None, 
         upper["program"] = result.cost
     if result.cost is not None and problem.options.cost == "l1" and problem.model.bounded:
         upper["universal"] = sum(bounds.universal_bound(search.objective.part) for search in searches)
-    return Check(measure_coverage(problem), result, lower, upper)
+    return Check(measure_coverage(problem), result, lower, upper, watch.seconds_left)
 
 
 def _lower_bounds(searches: list[Search]) -> dict[str, float]:

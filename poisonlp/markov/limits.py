@@ -50,11 +50,11 @@ class Purchase:
     result: Result
 
 
-def worth_solving(problem: Problem) -> bool:
-    return (
-        problem.options.persistent
-        or problem.model.counts.size + problem.model.transitions.nnz <= SOLVED_UP_TO
-    )
+def worth_solving(problem: Problem, repeatedly: bool = False) -> bool:
+    """A root finder's dozen clipped searches are affordable on a tenth of the size."""
+    size = problem.model.counts.size + problem.model.transitions.nnz
+    slow = repeatedly and problem.options.intervals == "clipped"
+    return problem.options.persistent or size * (10 if slow else 1) <= SOLVED_UP_TO
 
 
 def max_margin(problem: Problem, watch: Watch, solve: bool) -> Limit:
@@ -80,7 +80,7 @@ def max_margin(problem: Problem, watch: Watch, solve: bool) -> Limit:
         watch.run([partial(optimise, search) for search in pending], problem.options.threads)
     achieved = min((-search.findings.value for search in searches), default=math.inf)
     bound = min((-search.findings.bound for search in searches), default=math.inf)
-    return Limit(achieved, max(achieved, bound))
+    return Limit(achieved, float(max(achieved, bound)))
 
 
 def max_radius_scale(problem: Problem, watch: Watch, solve: bool) -> Limit | None:
@@ -92,7 +92,11 @@ def max_radius_scale(problem: Problem, watch: Watch, solve: bool) -> Limit | Non
 
     @cache
     def margins(scale: float) -> Limit:
-        return max_margin(problem.assuming(radius_scale=scale), watch, solve)
+        scaled = problem.assuming(radius_scale=scale)
+        found = max_margin(scaled, watch, solve)
+        # To say that no scale will do takes a proof.
+        undecided = scale == 0 and not solve and found.achieved < needed <= found.bound
+        return max_margin(scaled, watch, solve=True) if undecided else found
 
     if margins(0.0).achieved < needed:
         return None
