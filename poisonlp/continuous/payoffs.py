@@ -61,7 +61,8 @@ class SharePayoffs(NamedTuple):
             out[i] = self.profit(i, x[i], price)
 
     def price(self, total: float) -> float:
-        return 1 / total if self.exponent == 1 else total**-self.exponent
+        # Each round waits on several prices in turn, and this is quicker than a power.
+        return 1 / total if self.exponent == 1 else np.exp2(-self.exponent * np.log2(total))
 
     def bend(self, k: int, own: float) -> float:
         """The rising part of the marginal cost, divided by the action."""

@@ -23,7 +23,7 @@ _OPTIONS: dict[str, Any] = {
         "_nrt": False,
         "forceinline": True,
         "error_model": "numpy",
-        "fastmath": {"contract", "reassoc", "nsz"},
+        "fastmath": {"contract", "reassoc", "arcp", "nsz"},
     },
 }
 
