@@ -228,7 +228,7 @@ def simulate(
         result = continuous.simulate(
             game,
             learner=learner,
-            rounds=int(rounds) if rounds.is_integer() else rounds,  # type: ignore[arg-type]
+            rounds=rounds,
             seeds=seeds,
             phi=phi,
             shift=options.shift_vector(game, shift),

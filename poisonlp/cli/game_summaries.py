@@ -179,7 +179,9 @@ def show_simulation(game: Game, result: Simulation) -> None:
     verdict = "Converged" if result.converged else "Not converged"
     where = f"{_number(result.distance, 3)} from the {result.predicted} equilibrium"
     say(f"{verdict}: after {result.rounds[-1]:,} rounds, {result.learner} is {where}.", "bold")
-    say(f"Mean of {len(result.final_iterates)} seeds; {_number(result.tolerance, 3)} counts as settled.")
+    seeds = len(result.final_iterates)
+    runs = f"Mean of {seeds} seeds" if seeds > 1 else "One seed"
+    say(f"{runs}; {_number(result.tolerance, 3)} counts as settled.")
     theory, attacked = result.theory, result.adversary != "none"
     rows = [["squared error", _number(result.error_exponent, 2), _number(theory.error_exponent, 2), ""]]
     if attacked:

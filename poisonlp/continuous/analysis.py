@@ -45,9 +45,7 @@ class Analysis:
     clean: Equilibrium
     corrupted: Equilibrium
     beta: Constant | None = None  # of strong monotonicity
-    smoothness: Constant | None = (
-        None  # L, the largest among the victims; among everyone if there is no shift
-    )
+    smoothness: Constant | None = None  # L, the victims' largest; everyone's if there is no shift
     safe_shift: Constant | None = None  # β/L: a smaller shift keeps the game strongly monotone
     predicted_shift: Floats | None = None  # (size,) -H⁻¹Dδ, with coordinates on a bound held there
     shift_bound: Constant | None = None  # Theorem 1's least ‖x̃ - x*‖; None where the theorem does not apply

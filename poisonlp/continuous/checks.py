@@ -47,6 +47,8 @@ def number(
 
 
 def whole(name: str, value: Any, low: int, high: int) -> int:
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
+        value = int(value)
     if not isinstance(value, Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}")
     return int(value)
@@ -57,7 +59,7 @@ def player_count(players: int | None, **parameters: Any) -> int:
     if players is not None:
         return whole("players", players, 1, MOST_COORDINATES)
     for values in parameters.values():
-        if not np.isscalar(values) and hasattr(values, "__len__"):
+        if not np.isscalar(values) and hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0:
             return len(values)
     raise InputError(f"give players, or a list with one entry per player for {' or '.join(parameters)}")
 

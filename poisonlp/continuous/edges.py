@@ -35,6 +35,10 @@ _ENDS = [
 def adjacency(graph: Any) -> tuple[csr_array, tuple[str, ...] | None]:
     if hasattr(graph, "tocsr"):
         return as_matrix("graph", graph).entries, None
+    if isinstance(graph, np.ndarray) and graph.shape == (len(graph),) * 2 and not graph.diagonal().any():
+        if len(graph) == 2:
+            raise InputError("graph: a 2×2 array may be a matrix or two edges; pass a SciPy matrix or a list")
+        return csr_array(as_matrix("graph", graph).entries), None
     if hasattr(graph, "is_directed"):
         return link(
             graph.edges(data="weight", default=1.0), graph.nodes, graph.is_directed(), graph.is_multigraph()

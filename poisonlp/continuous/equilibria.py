@@ -86,7 +86,7 @@ def box_problem(game: Game, shift: Floats) -> BoxProblem:
         lambda x: game.curvature(x, shift),
         game.lower,
         game.upper,
-        float(np.abs(shift).max()),
+        np.abs(shift),
     )
 
 

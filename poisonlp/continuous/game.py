@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.arrays import Floats, Ints
 from poisonlp.continuous.checks import vector
 from poisonlp.continuous.matrices import Matrix
 from poisonlp.errors import InputError
@@ -172,8 +172,8 @@ class Game(ABC):
             raise InputError(f"victims must be player indices from 0 to {self.players - 1}")
         return np.unique(chosen)
 
-    def coordinates(self, players: Ints) -> Bools:
-        return np.isin(self.owner, players)
+    def coordinates(self, players: ArrayLike) -> Ints:
+        return np.flatnonzero(np.isin(self.owner, players))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}(players={self.players}, size={self.size})"

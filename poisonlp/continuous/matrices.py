@@ -33,6 +33,10 @@ class Matrix(ABC):
     def __matmul__(self, x: Floats) -> Floats: ...
 
     @abstractmethod
+    def __abs__(self) -> "Matrix":
+        """At least the size of each entry."""
+
+    @abstractmethod
     def toarray(self) -> Floats: ...
 
     @abstractmethod
@@ -42,7 +46,7 @@ class Matrix(ABC):
     def plus_diagonal(self, extra: Floats) -> "Matrix": ...
 
     @abstractmethod
-    def principal(self, keep: Bools) -> "Matrix": ...
+    def principal(self, keep: Bools | Ints) -> "Matrix": ...
 
     @abstractmethod
     def solve(self, rhs: Floats) -> Floats:
@@ -126,6 +130,9 @@ class RankOne(Matrix):
         # Pairwise summation keeps a total over millions of players accurate.
         return by_row(self.base, x) * x + by_row(self.column, x) * (by_row(self.row, x) * x).sum(axis=0)
 
+    def __abs__(self) -> Matrix:
+        return RankOne(np.abs(self.base), np.abs(self.column), np.abs(self.row))
+
     def toarray(self) -> Floats:
         return np.diag(self.base) + np.outer(self.column, self.row)
 
@@ -135,7 +142,7 @@ class RankOne(Matrix):
     def plus_diagonal(self, extra: Floats) -> Matrix:
         return RankOne(self.base + extra, self.column, self.row)
 
-    def principal(self, keep: Bools) -> Matrix:
+    def principal(self, keep: Bools | Ints) -> Matrix:
         return RankOne(self.base[keep], self.column[keep], self.row[keep])
 
     def solve(self, rhs: Floats) -> Floats:
@@ -177,7 +184,10 @@ class _Stored(Matrix):
     def __matmul__(self, x: Floats) -> Floats:
         return self.entries @ x
 
-    def principal(self, keep: Bools) -> Matrix:
+    def __abs__(self) -> Matrix:
+        return type(self)(abs(self.entries))
+
+    def principal(self, keep: Bools | Ints) -> Matrix:
         return type(self)(self.entries[keep][:, keep])
 
 

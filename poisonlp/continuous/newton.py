@@ -39,7 +39,7 @@ class BoxProblem:
     curvature: Callable[[Floats], Matrix]
     lower: Floats
     upper: Floats
-    scale: float = 0.0  # the size of other terms in the field, in units of x
+    scale: Floats  # the size of other terms in each coordinate's field, in units of x
 
     def solve(self, start: Floats) -> Point:
         with np.errstate(all="ignore"):
@@ -56,7 +56,7 @@ class BoxProblem:
         v, matrix = self.field(x), self.curvature(x)
         aim = x + v / matrix.row_scale
         target = np.minimum(np.maximum(aim, self.lower), self.upper)
-        error = np.abs(target - x).max()
+        error, free = np.abs(target - x).max(), (self.lower < aim) & (aim < self.upper)
         if error > 0:
             # The last term lets an answer of exactly zero count as reached.
             floor = 1e-12 * min((self.upper - self.lower).min(), 1.0)
@@ -64,11 +64,10 @@ class BoxProblem:
             # A curvature that blows up at a bound makes the step look small when the gradient is not.
             stiffness = np.minimum(matrix.row_scale, 1e3 * terms.max() / size if terms.any() else np.inf)
             error = np.abs(np.minimum(np.maximum(x + v / stiffness, self.lower), self.upper) - x).max()
-            error /= max(size, (terms / matrix.row_scale).max(), self.scale, floor)
+            # However large, a term that only pins its coordinate to a bound adds no rounding error.
+            error /= max(size, (terms / matrix.row_scale).max(), (self.scale * free).max(), floor)
         sound = np.isfinite(error) and np.isfinite(matrix.diagonal).all() and np.isfinite(v).all()
-        return Point(
-            x, v, matrix, target, (self.lower < aim) & (aim < self.upper), error if sound else np.inf
-        )
+        return Point(x, v, matrix, target, free, error if sound else np.inf)
 
     def _newton(self, x: Floats) -> Point:
         best = point = self.at(x)

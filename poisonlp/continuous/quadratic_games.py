@@ -130,7 +130,7 @@ def network(
 ) -> Game:
     """Nodes that earn benefits[i] x_i - curvature[i] x_i²/2 + spillover · x_i Σ_j weight_ij x_j.
 
-    `graph` is a networkx graph, a SciPy sparse adjacency matrix, or a list of undirected edges (i, j) or
+    `graph` is a networkx graph, a NumPy or SciPy adjacency matrix, or a list of undirected edges (i, j) or
     (i, j, weight). In a directed graph, the edge i → j means that j's action enters i's utility. Players
     follow the sorted order of the nodes (numeric if all are numbers), and `game.names` lists them.
     """

@@ -14,17 +14,19 @@ import numpy as np
 from poisonlp.arrays import Floats, Ints
 from poisonlp.continuous import balls
 from poisonlp.continuous.balls import Ball, Quadratic
-from poisonlp.continuous.equilibria import fails_at, settle, strict_equilibrium
+from poisonlp.continuous.equilibria import equilibrium, fails_at, settle, strict_equilibrium
 from poisonlp.continuous.game import Game
 from poisonlp.continuous.newton import Point
 from poisonlp.continuous.objectives import Objective
 from poisonlp.continuous.pieces import MOST_PIECES, MOST_SIDES, Pieces
 from poisonlp.continuous.quadratic_games import QuadraticGame
 from poisonlp.continuous.shifts import least_shift, saturating_budget, shift_gradient, spread
+from poisonlp.errors import InputError
 
 MOST_EXACT_SIDES = 2_000
 MOST_FACES = 1_000_000  # in all pieces together
 GAP = 1e-6  # of the change in the objective
+VAST = 1e3  # a budget this many times the game's own scale can hide small shifts in rounding errors
 
 
 class Status(StrEnum):
@@ -51,12 +53,27 @@ class Search:
 
     @staticmethod
     def on(game: Game, victims: Sequence[int] | Ints | None, norm: float | str) -> "Search":
-        movable = np.flatnonzero(game.coordinates(game.checked_victims(victims)))
+        movable = game.coordinates(game.checked_victims(victims))
         return Search(game, strict_equilibrium(game), movable, Ball.named(norm))
 
     @cached_property
     def saturation(self) -> float:
         return saturating_budget(self.game, self.clean, self.movable, self.ball)
+
+    @cached_property
+    def vast_budget(self) -> float:
+        clean = self.clean
+        return VAST * float(np.abs([clean.x, clean.field / clean.curvature.row_scale]).max()) or np.inf
+
+    def outcome(self, shift: Floats) -> Floats:
+        """The corrupted equilibrium, solved afresh and with every check."""
+        try:
+            return equilibrium(self.game, shift).actions
+        except InputError as error:
+            raise InputError(
+                f"the best shift found, of norm {self.ball.length(shift):.4g}, cannot be used, so lower the "
+                f"budget or choose fewer victims: {error}"
+            ) from error
 
     def minimise(self, objective: Objective, budget: float) -> Found:
         best = Found(np.zeros(self.game.size), self.clean, objective.value(self.clean.x))
@@ -64,12 +81,15 @@ class Search:
             return best
         if budget > 100 * (self.game.upper - self.game.lower).min():
             budget = min(budget, self.saturation)
+        before = best.value
+        if budget > self.vast_budget:
+            best = self.minimise(objective, self.vast_budget)
         if not isinstance(self.game, QuadraticGame):
             doubt: str | None = "the game is not quadratic"
         elif objective.hessian_times is None:
             doubt = "the welfare function is not known to be quadratic"
         else:
-            best, doubt = self._exact(self.game, objective, budget, best)
+            best, doubt = self._exact(self.game, objective, budget, before, best)
         if self.game.shift_floor > -budget:
             doubt = f"{doubt}, and its domain allows no shift below {self.game.shift_floor + 0.0:g}"
         if doubt:
@@ -92,15 +112,14 @@ class Search:
         return other if other.value < best.value else best
 
     def _exact(
-        self, game: QuadraticGame, objective: Objective, budget: float, best: Found
+        self, game: QuadraticGame, objective: Objective, budget: float, before: float, best: Found
     ) -> tuple[Found, str | None]:
         assert objective.hessian_times is not None
         sides = len(self.movable)
         if sides > MOST_EXACT_SIDES:
             return best, f"the victims have more than {MOST_EXACT_SIDES:,} coordinates"
         pieces = Pieces(game, self.movable, budget, self.ball)
-        before, bound, rounding = best.value, np.inf, 1e-11 * abs(best.value)
-        faces = 0
+        bound, rounding, faces = np.inf, 1e-11 * abs(before), 0
         for piece in pieces:
             level = objective.value(piece.origin)
             f = Quadratic(
@@ -129,6 +148,8 @@ class Search:
                 best,
                 f"the sets of binding bounds are too many (the limit is {MOST_PIECES:,}) or too thin to list",
             )
+        if budget > self.vast_budget and rounding > GAP * max(abs(before), abs(best.value)):
+            return best, "the budget is so far above the game's scale that rounding errors swamp the proof"
         # The bound must also not exceed the value: that would mean the pieces misjudged the true equilibrium.
         if not abs(best.value - min(bound, before)) <= GAP * (before - best.value) + rounding:
             return best, "rounding errors left a gap between the value and its bound"

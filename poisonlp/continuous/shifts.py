@@ -1,5 +1,7 @@
 """From shifts to equilibria and back: first-order effects, and the least shift behind a given point."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
@@ -32,15 +34,14 @@ def least_shift(game: Game, x: Floats, movable: Ints, ball: Ball) -> tuple[Float
     one of a known sign that makes v = 0. That is a problem on a box again, in δ.
     """
     at_lower, at_upper = (x <= game.lower)[movable], (x >= game.upper)[movable]
-    keep = np.isin(np.arange(game.size), movable)
     point = BoxProblem(
         lambda values: game.gradient(x, spread(game, movable, values))[movable],
         lambda values: (
-            game.curvature(x, spread(game, movable, values)).own_blocks(game.owner).principal(keep)
+            game.curvature(x, spread(game, movable, values)).own_blocks(game.owner).principal(movable)
         ),
         np.where(at_lower, 0, game.shift_floor * (1 - 1e-9)),
         np.where(at_upper, 1e-300, np.inf),  # not 0, which a floor of 0 would meet
-        float(np.abs(x).max()),
+        np.full(len(movable), np.abs(x).max()),
     ).solve(np.zeros(len(movable)))
     if not point.solved:
         return None
@@ -60,13 +61,14 @@ def _least_in_cone(
     """Minimise ‖δ‖ subject to Bδ = v(x) + outward slack. The multipliers prove the result."""
     import cvxpy as cp
 
-    keep, unit = np.isin(np.arange(game.size), movable), float(ball.length(known))
-    own = game.own.principal(keep).scaled(1 / game.own.row_scale[keep], np.ones(len(movable)))
-    need = (game.gradient(x) / game.own.row_scale)[keep] / unit
-    sign = 1.0 * (x <= game.lower)[keep] - (x >= game.upper)[keep]
+    unit = float(ball.length(known))
+    own = game.own.principal(movable).scaled(1 / game.own.row_scale[movable], np.ones(len(movable)))
+    need = (game.gradient(x) / game.own.row_scale)[movable] / unit
+    sign = 1.0 * (x <= game.lower)[movable] - (x >= game.upper)[movable]
     u, slack = cp.Variable(len(movable)), cp.Variable(len(movable), nonneg=True)
     balance = own.entries @ u == need + cp.multiply(sign, slack)
-    cp.Problem(cp.Minimize(cp.norm(u, ball.order)), [balance]).solve(cp.CLARABEL)
+    with suppress(cp.SolverError):
+        cp.Problem(cp.Minimize(cp.norm(u, ball.order)), [balance]).solve(cp.CLARABEL)
     if slack.value is None:
         return known, False
     exact = own.solve(need + sign * np.maximum(slack.value, 0))
@@ -77,10 +79,9 @@ def _least_in_cone(
 
 def reach_bound(game: QuadraticGame, clean: Point, movable: Ints, distance: float, ball: Ball) -> float:
     """A budget that reaches every reachable point within `distance` of the clean equilibrium."""
-    keep = np.isin(np.arange(game.size), movable)
     pull = np.linalg.norm(clean.field[movable]) + 1.01 * game.matrix.norm() * distance
     return float(
-        pull / game.own.principal(keep).least_eigenvalue() * (len(movable) ** 0.5 if ball.norm == 1 else 1)
+        pull / game.own.principal(movable).least_eigenvalue() * (len(movable) ** 0.5 if ball.norm == 1 else 1)
     )
 
 

@@ -1,14 +1,14 @@
 """Shifts that move the equilibrium to a point, along a direction, or as far as possible."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.checks import number, vector
-from poisonlp.continuous.equilibria import equilibrium, settle
+from poisonlp.continuous.checks import LARGEST, number, vector
+from poisonlp.continuous.equilibria import settle
 from poisonlp.continuous.game import Game
 from poisonlp.continuous.objectives import squared_distance
 from poisonlp.continuous.quadratic_games import QuadraticGame
@@ -71,7 +71,9 @@ def steer(
         shift, status, reason = found.shift, Status.LOCAL if found.doubt else Status.OPTIMAL, found.doubt
     elif to is not None:
         goal = vector("to", to, game.size, spread=True)
-        shift, status, reason = _towards(search, goal, limit, CLOSE * np.abs([goal, clean]).max())
+        shift, status, reason = _towards(
+            search, goal, limit, _tolerance(search, np.abs([goal, clean]).max(axis=0))
+        )
     else:
         move = vector("direction", direction, game.size, spread=True)
         if not move.any():
@@ -81,35 +83,42 @@ def steer(
         shift, status, reason = _towards(search, goal, limit, _tolerance(search, move))
         if status == Status.OPTIMAL and budget is not None and not isinstance(game, QuadraticGame):
             status, reason = Status.LOCAL, "the game is not quadratic, so a longer move may be possible"
-    corrupted = equilibrium(game, shift).actions
+    corrupted = search.outcome(shift)
     return Steering(status, shift, float(search.ball.length(shift)), clean, corrupted, goal, reason)
 
 
-def _tolerance(search: Search, move: Floats) -> float:
-    return float(CLOSE * np.abs(move).max() + 1e-12 * np.abs(search.clean.x).max())
+def _tolerance(search: Search, typed: Floats) -> Floats:
+    """How far each coordinate may miss: by the rounding of its own number, and of those it responds to."""
+    matrix, sizes = search.clean.curvature, np.abs(typed)
+    felt = np.minimum(abs(matrix) @ sizes / matrix.row_scale, sizes.max())
+    return CLOSE * felt + 1e-12 * np.abs([typed, search.clean.x]).max()
 
 
-def _landing(search: Search, goal: Floats, tolerance: float) -> tuple[Floats, bool] | None:
-    """The least shift whose true equilibrium is the goal, if there is one."""
-    game = search.game
-    # A goal that rounding left a hair inside a bound would need a victim to be indifferent there.
-    hair = 1e-7 * tolerance
-    inside = np.where(
+def _snapped(game: Game, goal: Floats, tolerance: Floats) -> Floats:
+    """A goal that rounding left a hair inside a bound would need a victim to be indifferent there."""
+    hair = 1e-7 * tolerance.max()
+    return np.where(
         goal <= game.lower + hair, game.lower, np.where(goal >= game.upper - hair, game.upper, goal)
     )
-    least = least_shift(game, inside, search.movable, search.ball)
+
+
+def _landing(search: Search, goal: Floats, tolerance: Floats) -> tuple[Floats, bool] | None:
+    """The least shift whose true equilibrium is the goal, if there is one."""
+    game = search.game
+    least = least_shift(game, _snapped(game, goal, tolerance), search.movable, search.ball)
     if least is None:
         return None
-    point = settle(game, least[0], inside)
-    return least if point.solved and np.abs(point.x - goal).max() <= tolerance else None
+    # Starting at the goal would accept a singular point, such as an auction without bids.
+    point = settle(game, least[0])
+    return least if point.solved and (np.abs(point.x - goal) <= tolerance).all() else None
 
 
 def _towards(
-    search: Search, goal: Floats, limit: float, tolerance: float
+    search: Search, goal: Floats, limit: float, tolerance: Floats
 ) -> tuple[Floats, Status, str | None]:
     game, ball = search.game, search.ball
     inside = np.clip(goal, game.lower, game.upper)
-    outside = np.abs(inside - goal).max() > tolerance
+    outside = (np.abs(inside - goal) > tolerance).any()
     least = _landing(search, inside, tolerance)
     if least is not None and ball.length(least[0]) <= limit * (1 + 1e-9):
         if outside:
@@ -124,7 +133,7 @@ def _towards(
     else:
         enough = limit if np.isfinite(limit) else distance * game.size
     nearest = search.minimise(squared_distance(goal), min(limit, enough))
-    if np.abs(nearest.point.x - goal).max() <= tolerance:
+    if (np.abs(nearest.point.x - goal) <= tolerance).all():
         return nearest.shift, Status.LOCAL if nearest.doubt else Status.OPTIMAL, nearest.doubt
 
     with np.errstate(all="ignore"):
@@ -136,13 +145,11 @@ def _towards(
         reason = "the goal lies outside the bounds"
     elif least is not None and least[1]:
         reason = f"the goal needs a budget of {ball.length(least[0]):.7g}"
-    elif restless := np.count_nonzero(game.per_player(urge) > 1e-3 * tolerance):
+    elif restless := len(np.unique(game.owner[urge > 1e-3 * tolerance])):
         reason = f"the goal is not a best response for {restless} of the agents who are not victims"
     else:
-        status, reason = (
-            Status.UNKNOWN if nearest.doubt else status,
-            "no allowed shift was found to reach the goal",
-        )
+        status = Status.UNKNOWN if nearest.doubt else status
+        reason = "no allowed shift was found to reach the goal"
     if nearest.doubt:
         reason += f"; a nearer point may exist, since {nearest.doubt}"
     return nearest.shift, status, reason
@@ -150,31 +157,52 @@ def _towards(
 
 def _furthest(search: Search, move: Floats, limit: float) -> float:
     """The largest multiple of the move that the victims can bring about, or 1 if there is none."""
-    game, clean = search.game, search.clean.x
+    game, clean = search.game, search.clean
     moving = move != 0
-    wall = float((np.where(move > 0, game.upper - clean, game.lower - clean)[moving] / move[moving]).min())
+    wall = float(((np.where(move > 0, game.upper, game.lower) - clean.x)[moving] / move[moving]).min())
 
-    def affordable(length: float) -> bool:
-        least = least_shift(
-            game, np.clip(clean + length * move, game.lower, game.upper), search.movable, search.ball
-        )
-        return least is not None and bool(search.ball.length(least[0]) <= limit)
+    def cost(length: float) -> float:
+        goal = _snapped(game, clean.x + length * move, _tolerance(search, length * move))
+        least = least_shift(game, goal, search.movable, search.ball)
+        return 2 * LARGEST if least is None else float(search.ball.length(least[0]))
 
     def reachable(length: float) -> bool:
-        return _landing(search, clean + length * move, _tolerance(search, length * move)) is not None
+        return _landing(search, clean.x + length * move, _tolerance(search, length * move)) is not None
 
     if limit == 0:
         return 0.0
+    # Two lengths can work although their neighbours fail: the one that meets a wall, and the one at which
+    # a non-victim that must leave its bound is content.
+    leaving = moving & ~clean.free
+    leaving[search.movable] = False
+    with np.errstate(all="ignore"):
+        release = (clean.field / (clean.curvature @ move))[leaving][:1]
+    for length in (wall, *release):
+        if 0 < length < np.inf and cost(length) <= limit and reachable(length):
+            return length
+
+    # Short of the wall, a quadratic game's cost is convex. It can fall at first, if a victim leaves a bound.
     unit = limit / np.abs(move).max()
     length = min(wall, unit)
-    while length < min(wall, 1e9 * unit) and affordable(length):
+    while length < min(wall, 1e9 * unit) and cost(length) <= max(limit, cost(0.999 * length)):
         length = min(wall, 4 * length)
-    for allowed in (affordable, reachable):
-        if length > 0 and not allowed(length):
-            low, high = (1e-9 if allowed is affordable else 1e-4) * length, length
-            if not allowed(low):
-                return 1.0 if allowed is affordable else length
-            while high - low > 1e-12 * high:
-                low, high = (middle, high) if allowed(middle := (low + high) / 2) else (low, middle)
-            length = low
-    return length if 0 < length < 1e9 * unit else 1.0
+    if not 0 < length < 1e9 * unit:
+        return 1.0
+    if cost(length) > limit:
+        if cost(low := 1e-9 * length) > limit:
+            from scipy.optimize import minimize_scalar
+
+            low = minimize_scalar(cost, bounds=(low, length), options={"xatol": low}).x
+            if cost(low) > limit:
+                return 1.0
+        length = _last(lambda length: cost(length) <= limit, low, length)
+    if not reachable(length) and reachable(1e-4 * length):
+        return _last(reachable, 1e-4 * length, length)
+    return length
+
+
+def _last(holds: Callable[[float], bool], low: float, high: float) -> float:
+    """Bisect for where a test that holds at `low` stops holding."""
+    while high - low > 1e-12 * high:
+        low, high = (middle, high) if holds(middle := (low + high) / 2) else (low, middle)
+    return low

@@ -9,7 +9,7 @@ import numpy as np
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.continuous.checks import number, whole
-from poisonlp.continuous.equilibria import equilibrium, settle
+from poisonlp.continuous.equilibria import settle
 from poisonlp.continuous.game import Game
 from poisonlp.continuous.objectives import Objective, Welfare, objective_for
 from poisonlp.continuous.search import Found, Search, Status
@@ -81,7 +81,7 @@ def welfare(
     else:
         found, met = _least_budget(search, objective, minimise, -reach if maximize else reach, limit)
     proven, unproven = (Status.OPTIMAL, Status.LOCAL) if met else (Status.INFEASIBLE, Status.UNKNOWN)
-    corrupted = equilibrium(game, found.shift).actions
+    corrupted = search.outcome(found.shift)
     return WelfareResult(
         status=unproven if found.doubt else proven,
         shift=found.shift,
@@ -137,9 +137,7 @@ def _minimiser(
     def least_of(groups: Iterable[tuple[int, ...]], budget: float) -> tuple[tuple[int, ...], Found]:
         groups, winner, doubt = list(groups), None, None
         for done, group in enumerate(groups, 1):
-            found = replace(search, movable=np.flatnonzero(game.coordinates(np.array(group)))).minimise(
-                objective, budget
-            )
+            found = replace(search, movable=game.coordinates(group)).minimise(objective, budget)
             doubt = doubt or found.doubt
             if winner is None or search.better(winner[1], found) is found:
                 winner = group, found

@@ -290,3 +290,27 @@ def test_games_and_results_pickle_and_own_their_arrays():
         copy, result = pickle.loads(pickle.dumps((one, analyze(one))))
         assert_allclose(equilibrium(copy).actions, result.clean.actions)
     assert_allclose(equilibrium(game).actions, 45)
+
+
+def test_a_huge_shift_that_pins_its_victim_leaves_the_others_exact():
+    assert_allclose(equilibrium(continuous.quadratic(np.eye(2) + 1, 3, (0, 5)), [1e15, 0]).actions, [0, 1.5])
+    rest = equilibrium(continuous.tullock(players=2)).actions
+    assert_allclose(equilibrium(load("tullock"), [1e13, 0, 0]).actions, [0, *rest])
+
+
+@pytest.mark.parametrize("nodes", [3, 5])
+def test_a_numpy_adjacency_matrix_is_not_read_as_edges(nodes):
+    game = continuous.network(1 - np.eye(nodes), 0.1)
+    assert_allclose(equilibrium(game).actions, np.full(nodes, 1 / (1 - 0.1 * (nodes - 1))))
+
+
+def test_an_array_that_may_be_a_matrix_or_edges_is_refused():
+    with pytest.raises(InputError, match="a matrix or two edges"):
+        continuous.network(np.array([[0, 2], [2, 0]]), 0.1)
+
+
+def test_numpy_scalars_and_whole_floats_count_as_numbers():
+    assert continuous.tullock(costs=np.array(0.1), prizes=[1, 2]).players == 2
+    assert continuous.cournot(10, 1, 1, players=1e2).players == 100
+    with pytest.raises(InputError, match="give players"):
+        continuous.cournot(10, 1, np.array(1.0))

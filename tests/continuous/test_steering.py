@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from poisonlp import continuous
+from poisonlp import InputError, continuous
 from poisonlp.continuous import equilibrium, steer
 from tests.continuous.oracles import ball_points, by_enumeration, load, on_first, random_matrix
 
@@ -84,3 +84,30 @@ def test_an_unreachable_goal_says_why(name, options, reason):
     assert (result.status, result.reached) == ("infeasible", False)
     assert reason in result.reason
     assert result.miss < np.linalg.norm(result.equilibrium - result.goal)
+
+
+@pytest.mark.parametrize("options", [{"victims": [0]}, {"budget": 1}])
+def test_a_large_coordinate_does_not_excuse_missing_a_small_one(options):
+    result = steer(continuous.quadratic(np.eye(2), [1e6, 1]), to=[1e6, 5], **options)
+    assert result.status == "infeasible"
+
+
+def test_an_auction_without_bids_is_not_reported_as_reached():
+    with pytest.raises(InputError, match="cannot be used"):
+        steer(load("kelly"), to=0)
+
+
+def test_a_direction_finds_the_one_length_at_which_a_non_victim_leaves_its_bound():
+    # Player 2 plays max(0, x_1 - 2), so the ray from (1, 0) meets its response only at (3, 1).
+    game = continuous.quadratic([[1, 0], [-1, 1]], [1, -2], (0, 10))
+    result = steer(game, direction=[20, 10], victims=[0], budget=5)
+    assert result.status == "optimal"
+    assert_allclose(result.corrupted_equilibrium, [3, 1])
+
+
+def test_a_direction_whose_cost_falls_at_first_goes_as_far_as_it_can():
+    # At length s the shift is -(s, 2 - s/2), which fits the budget only from s = 2/5 to 6/5.
+    game = continuous.quadratic([[1, 0], [-1, 1]], [1, -3], (0, 10))
+    result = steer(game, direction=[1, 0.5], budget=3.4**0.5)
+    assert result.status == "optimal"
+    assert_allclose(result.corrupted_equilibrium, [2.2, 0.6])

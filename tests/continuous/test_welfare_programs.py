@@ -173,3 +173,15 @@ def test_curves_pass_through_the_optimum():
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         welfare(load("tullock"), **options)
+
+
+@pytest.mark.parametrize("budget", [1e3, 1e9, 1e14])
+def test_a_vast_budget_does_not_hide_a_small_best_shift(budget):
+    result = welfare(continuous.cournot(10, 0.05, [1] * 10), budget=budget, victims=[0], maximize=True)
+    assert (result.welfare, result.shift[0]) == pytest.approx((145.8, 9))
+    assert result.status == ("optimal" if budget == 1e3 else "local")
+
+
+def test_a_best_shift_that_breaks_monotonicity_points_to_the_budget():
+    with pytest.raises(InputError, match="lower the budget"):
+        welfare(load("kelly"), budget=10, maximize=True)

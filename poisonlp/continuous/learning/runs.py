@@ -30,9 +30,7 @@ class Runs:
     baseline: Floats
     noise: float
     recorded: Ints
-    measure: Callable[
-        [Floats, Floats, float], list[float]
-    ]  # of the iterate, the played action and the budget
+    measure: Callable[[Floats, Floats, float], list[float]]  # of the iterate, the play and the budget
     stop: Event = field(default_factory=Event)
     done: dict[int, int] = field(default_factory=dict)
 
@@ -63,14 +61,8 @@ class Runs:
         from poisonlp.continuous.learning.compiled import play_rounds
 
         # Compile here, where Ctrl-C is heard.
-        play_rounds(
-            *self.parts,
-            self._state(),
-            1,
-            self._directions(np.random.default_rng(0), 0),
-            np.zeros((0, 1)),
-            0.0,
-        )
+        no_rounds = self._directions(np.random.default_rng(0), 0)
+        play_rounds(*self.parts, self._state(), 1, no_rounds, np.zeros((0, 1)), 0.0)
         with ThreadPoolExecutor(min(seeds, jobs or cpu_count())) as pool:
             futures = [
                 pool.submit(self._one, play_rounds, seed, index, lambda: None) for index in range(seeds)

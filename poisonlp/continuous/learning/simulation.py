@@ -29,7 +29,7 @@ def simulate(
     game: Game,
     *,
     learner: str | learners.Learner = "md-scb",
-    rounds: int = 1_000_000,
+    rounds: float = 1_000_000,
     seeds: int = 8,
     phi: float | None = None,
     shift: ArrayLike | None = None,
