@@ -18,17 +18,22 @@ Schema = TypeVar("Schema", bound="BaseModel")
 PathLike = str | os.PathLike[str]
 
 
-def read_text(path: PathLike) -> str:
+def decode(path: PathLike) -> tuple[str, str]:
+    """A file's text, and its encoding."""
     from charset_normalizer import from_bytes
 
     try:
         data = Path(path).read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    text = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
+    found = from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if found is None or "\0" in str(found):
         raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
-    return str(text)
+    return str(found), found.encoding
+
+
+def read_text(path: PathLike) -> str:
+    return decode(path)[0]
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

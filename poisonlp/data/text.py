@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from poisonlp.errors import InputError
+from poisonlp.files import decode
 
 _BLOCK = 1 << 16
 
@@ -25,12 +25,8 @@ class Text:
     def open(cls, path: Path) -> Self:
         if _is_utf8(path):
             return cls(path.resolve())
-        from charset_normalizer import from_bytes
-
-        text = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-        if text is None or "\0" in str(text):
-            raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252")
-        return cls(str(text).encode(), text.encoding)
+        text, encoding = decode(path)
+        return cls(text.encode(), encoding)
 
     @contextmanager
     def view(self) -> Iterator[bytes | mmap.mmap]:
