@@ -16,8 +16,12 @@ _EDGE: dict[str, Any] = {"label": "infeasible from here", "color": "0.3", "lines
 
 
 def cost_curves(audit: "Audit") -> "Figure | None":
-    """One line for each examined target. A setting with no attack at any value gets no panel."""
-    details = {exposure.name: exposure.detail for exposure in audit.targets if exposure.detail}
+    """One line for each examined target. A target or a setting with no attack at any value is left out."""
+    details = {
+        exposure.name: exposure.detail
+        for exposure in audit.targets
+        if exposure.detail and any(map(_attacked, exposure.detail.curves.values()))
+    }
     panels = {
         setting: [detail.curves[setting] for detail in details.values()]
         for detail in details.values()
@@ -67,7 +71,8 @@ def _panel(axes: Any, curves: list["Curve"], setting: str, audited: float) -> No
         axes.axvline(audited, **_AUDITED)
     for index, curve in enumerate(curves):
         costs = [point.cost for point in curve.points if point.cost is not None]
-        axes.plot(_attacked(curve), costs, clip_on=False, **_style(index))
+        # An empty line that is not clipped would collapse the layout.
+        axes.plot(_attacked(curve), costs, clip_on=not costs, **_style(index))
         refuted = [
             at
             for at, point in zip(curve.values, curve.points, strict=True)
