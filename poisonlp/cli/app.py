@@ -59,5 +59,6 @@ def main() -> None:
         note(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)
     except MemoryError:
-        note("error: out of memory; use fewer states or steps, or --stream for a very long log")
+        advice = "; use fewer states or steps, or --stream for a very long log"
+        note("error: out of memory" + ("" if sys.argv[1:2] == ["game"] else advice))
         sys.exit(Exit.UNDECIDED)

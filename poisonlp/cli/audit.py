@@ -67,7 +67,6 @@ def audit(
     A problem file's target is audited along with the constant ones.
     --gap and --time-limit apply to each solve.
     """
-    from poisonlp.logs.case import _target
     from poisonlp.report.figures import save_figure
 
     named = options.pop("target")
@@ -76,7 +75,7 @@ def audit(
     _check_outputs(report, plot, [source])
     with status_line() as status:
         case = read(source, options | {"target": named[0] if named else None}, status)
-        targets = {name: _target(case.log, case.model, name) for name in named} if named else None
+        targets = {name: case.policy(name) for name in named} if named else None
     _check_outputs(report, plot, case.inputs)
     from poisonlp.cli import audit_output
     from poisonlp.report.audit_tables import failures

@@ -19,7 +19,6 @@ from poisonlp.report.wording import counted, exact, number, percent
 
 SHOWN_DRIVERS = 5
 BRACKETS = "The limits are brackets here; a (longer) --time-limit buys narrower ones."
-_NOT_OPTIONS = {"samples": "more data", "limits": "no --lock-…, no --max-change"}
 _CAUSES = {"unvisited": "never played", "restricted": "locked or capped", "uncertain": "radii too wide"}
 
 
@@ -88,13 +87,7 @@ def obstacles(found: Obstacles | None) -> None:
     shown = f" (the worst {len(rows)} of {found.total:,})" * (found.total > len(rows))
     header = ["step", "state", "actions", "player", "count", "reward\nradius", "transition\nradius", "cause"]
     print_section(f"Blocking cells{shown}", rows, header)
-    remedies = [
-        [
-            " ".join(remedy_options(remedy)) or _NOT_OPTIONS.get(remedy.option, ""),
-            remedy.text,
-        ]
-        for remedy in found.remedies
-    ]
+    remedies = [[" ".join(remedy_options(remedy)) or remedy.text] for remedy in found.remedies]
     print_section("What would unblock it", remedies)
 
 

@@ -182,8 +182,11 @@ def _reward_columns(
     names = [f"reward_{_suffix(name) or name}" for name in actions]
     if len(actions) == 1 and not table.find(names[0]):
         return (table.require("reward", hint),)
-    if zero_sum and len(actions) == 2 and not table.find(names[1]):
-        return (table.find(names[0]) or table.require("reward", hint),)
+    if len(actions) == 2 and not table.find(names[1]):
+        if zero_sum:
+            return (table.find(names[0]) or table.require("reward", hint),)
+        if table.find("reward"):
+            hint = f"; one reward for two players needs --concept zero-sum. Otherwise{hint[1:]}"
     # A reward without its action may be a player whose column is missing, and not just another column.
     for name in [] if reading.actions else _prefixed(table, "reward"):
         table.require(f"action_{_suffix(name)}", f"; if {name} is no player's reward, give --actions")

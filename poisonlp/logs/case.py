@@ -19,7 +19,7 @@ from poisonlp.logs.modelling import Modelling
 from poisonlp.logs.options import given, names
 from poisonlp.markov.model import Model
 from poisonlp.markov.options import Options
-from poisonlp.markov.validation import floats
+from poisonlp.markov.validation import floats, number
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,10 @@ class Case:
     def inputs(self) -> tuple[Path, ...]:
         """Every file that was read. None of them may be overwritten."""
         return tuple(self.log.inputs)
+
+    def policy(self, target: Any) -> Ints:
+        """Another target for this model, given in any way that `load` takes one."""
+        return _target(self.log, self.model, target)
 
 
 def load(source: Any, **options: Any) -> Case:
@@ -123,7 +127,10 @@ def _read_problem(path: Path) -> dict[str, Any]:
     schema = create_model(
         "Problem", __config__=ConfigDict(extra="forbid", strict=True), data=(str, ...), **types
     )
-    keys = validate(schema, read_toml(path), path).model_dump(exclude_unset=True)
+    written = read_toml(path)
+    if "kind" in written and "data" not in written:
+        raise InputError(f"{path}: this is a continuous game, which the `poisonlp game` commands take")
+    keys = validate(schema, written, path).model_dump(exclude_unset=True)
     for name, value in keys.items():
         if name in _FILES and not value:
             raise InputError(f"{path}: key {name!r} is empty, but must name a file")
@@ -196,6 +203,8 @@ def _weights(log: Log, model: Model, weights: Any) -> Floats:
         array = floats("weights", split(weights) if isinstance(weights, str) else weights)
         if array.ndim == 1 and len(array) != len(model.labels.players):
             raise InputError(f"weights must be one for each of the players {listing(model.labels.players)}")
+        for player, weight in zip(model.labels.players, array, strict=True) if array.ndim == 1 else ():
+            number(f"the weight of player {player}", float(weight), above=0)
     if array.ndim and array.shape[-1] > model.rewards.shape[-1]:
         if (array != array[..., :1]).any():
             raise InputError("a game with one reward takes no weights by player")

@@ -51,10 +51,9 @@ def beside(*tables: Rows) -> Rows:
 
 def describe_model(model: "Model") -> str:
     steps = counted(model.horizon, "step") if model.discount is None else "pooled steps"
-    return (
-        f"{counted(int(model.counts.sum()), 'play')}; {steps}, {counted(len(model.labels.states), 'state')}, "
-        f"{' × '.join(map(str, model.action_counts))} actions"
-    )
+    plays, states = counted(int(model.counts.sum()), "play"), counted(len(model.labels.states), "state")
+    sizes = " × ".join(map(str, model.action_counts))
+    return f"{plays}; {steps}, {states}, {sizes} action{'s' * (sizes != '1')}"
 
 
 def logged_rewards(problem: "Problem") -> int:
@@ -127,9 +126,8 @@ def cost_rows(result: "Result", axis: str) -> Rows:
     problem, labels = result.problem, result.problem.model.labels
     costs, norm = result.cost_by(axis, "player"), {"l1": 1, "l2": 2, "linf": np.inf}[problem.options.cost]
     if axis == "step":
-        groups = np.split(np.arange(len(costs)), range(0, len(costs), math.ceil(len(costs) / SHOWN_SLICES)))[
-            1:
-        ]
+        length = math.ceil(len(costs) / SHOWN_SLICES)
+        groups = np.split(np.arange(len(costs)), range(length, len(costs), length))
         names = [" to ".join(dict.fromkeys(str(labels.steps[end]) for end in run[[0, -1]])) for run in groups]
     else:
         order = np.argsort(-np.linalg.norm(costs, norm, axis=1), kind="stable")

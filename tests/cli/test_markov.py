@@ -256,6 +256,8 @@ def test_the_audit_of_given_targets(cli):
         ("solve prisoners_dilemma.csv --reward-range 0 5", "--target"),
         ("solve prisoners_dilemma.csv --target defect,defect", "from 0 to 5"),
         ("verify missing.csv", "missing.csv"),
+        ("solve games/cournot-100.toml", "poisonlp game"),
+        ("solve rock_paper_scissors.toml --concept nash", "--concept zero-sum"),
         (f"check {DILEMMA} --plot map.bmp", ".png"),
         (f"export {DILEMMA} --out program.txt", ".mps"),
         (f"audit {DILEMMA} --report prisoners_dilemma.csv", ".html"),

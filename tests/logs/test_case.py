@@ -56,6 +56,7 @@ def test_a_target_table_may_be_long_or_by_step():
         ({"weights": {"state": ["s9"], "weight": [2]}}, "row 1: state is 's9', but the log has only s0, s1"),
         ({"weights": {"state": ["s0"], "weight": [0]}}, "a weight must be above 0"),
         ({"weights": "1,2,3"}, "one for each of the players"),
+        ({"weights": "1,0"}, "the weight of player 2 must be"),
         ({"lock_cells": {"step": [3]}}, "step is '3'"),
         ({"lock_cells": {"step": [0]}, "pool": True}, "has no steps"),
     ],
