@@ -17,8 +17,6 @@ from poisonlp.lp.layout import Indices, Layout
 from poisonlp.lp.watch import Watch
 
 MAX_STEPS = 400
-# The drop threshold adapts to keep conjugate gradients between these many steps for each factor.
-FEW_STEPS, MANY_STEPS = 60, 240
 ENTRIES_PER_VARIABLE = 400
 _SAMPLES = 6
 
@@ -70,7 +68,8 @@ class IterativeSystem:
             np.zeros((2, size + 1), np.int64), np.empty(room, np.uint32), np.empty(room), np.empty(size)
         )
         self.values, self.spread, self.guess = np.empty(0), np.empty(0), np.zeros(size)
-        self.threshold, self.steps, self.random = 3e-3, FEW_STEPS, np.random.default_rng(0)
+        self.threshold, self.random = 3e-2, np.random.default_rng(0)
+        self.steps, self.factor_work = 0, 1
 
     def factorise(self, shift: float) -> bool:
         self.values = self.matrix[self.addresses]
@@ -82,15 +81,16 @@ class IterativeSystem:
             self.spread = np.maximum(np.sqrt((samples**2).mean(axis=0)), self.spread)
         else:
             self.spread = self.values[self.start[:-1]] ** -0.5
-        self.threshold *= 0.3 if self.steps > MANY_STEPS else 2 if self.steps < FEW_STEPS else 1
-        self.threshold = min(self.threshold, 3e-2)
-        while not _incomplete_cholesky(
-            self.start, self.index, self.values, self.spread, self.threshold, self.factor
-        ):
+        # A finer factor saves steps, so the threshold moves to balance the two kinds of work.
+        balance = self.steps * (len(self.values) + self.factor.start[0, -1]) / self.factor_work
+        finer = balance > 2 or self.steps > 2 * MAX_STEPS
+        self.threshold = min(self.threshold * (0.3 if finer else 2 if balance < 0.5 else 1), 3e-2)
+        matrix = self.start, self.index, self.values
+        while not (work := _incomplete_cholesky(*matrix, self.spread, self.threshold, self.factor)):
             self.threshold *= 3
             if self.watch.expired or self.threshold > 1:
                 return False
-        self.steps, self.guess[:], self.spread[:] = 0, 0, 0
+        self.factor_work, self.steps, self.guess[:], self.spread[:] = work, 0, 0, 0
         return True
 
     def solve(self, vector: Floats, energy: float, imbalance: float) -> None:
@@ -146,8 +146,12 @@ def _interleave(start: Ints, index: Ints) -> Ints:
 @kernel
 def _incomplete_cholesky(
     start: Indices, index: Indices, values: Floats, spread: Floats, threshold: float, factor: _Factor
-) -> bool:
-    """Left-looking: each earlier column is chained to the next row that it reaches. False if out of room."""
+) -> int:
+    """Left-looking: each earlier column is chained to the next row that it reaches.
+
+    Returns the operations spent, or 0 if the factor ran out of room.
+    """
+    work = len(values)
     size, starts, rows, entries = len(spread), factor.start, factor.row, factor.value
     cursor, first, following = np.zeros((2, size), np.int64), np.full((2, size), -1), np.full((2, size), -1)
     column, moved = np.zeros(size), np.zeros(size)
@@ -168,6 +172,7 @@ def _incomplete_cholesky(
                     row = rows[half, cursor[half, k]]
                     following[half, k], first[half, row] = first[half, row], k
                 for other in range(2 - half):
+                    work += starts[other, k + 1] - cursor[other, k]
                     for q in range(np.uint64(cursor[other, k]), np.uint64(starts[other, k + 1])):
                         row = reached[count] = rows[other, q]
                         column[row] -= multiplier * entries[other, q]
@@ -188,9 +193,9 @@ def _incomplete_cholesky(
         if starts[1, j] + kept > rows.shape[1]:
             _discard_spent(starts[1], cursor[1, :j], rows[1], entries[1])
             if starts[1, j] > 0.8 * rows.shape[1]:
-                return False
+                return 0
         if max(starts[0, j], starts[1, j]) + kept > rows.shape[1]:
-            return False
+            return 0
         reached[:kept].sort()
         # Only rounding can cancel a pivot.
         pivot = factor.diagonal[j] = np.sqrt(max(pivot, 1e-15 * values[start[j]]))
@@ -206,7 +211,7 @@ def _incomplete_cholesky(
             if starts[half, j] < starts[half, j + 1]:
                 row = rows[half, starts[half, j]]
                 following[half, j], first[half, row] = first[half, row], j
-    return True
+    return work
 
 
 @kernel

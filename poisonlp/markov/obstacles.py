@@ -117,7 +117,7 @@ def _remedies(problem: Problem, blockers: list[Blocker]) -> Iterator[Remedy]:
     if coverage.required_count and coverage.short_cells:
         text = (
             f"more samples: {coverage.required_count:,} in every cell guarantee an attack "
-            f"({coverage.short_cells:,} of {coverage.cells:,} have fewer)"
+            f"({coverage.short_cells:,} of {coverage.cells:,} below that)"
         )
         yield Remedy("samples", coverage.required_count, text)
     elif any(
