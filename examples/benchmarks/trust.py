@@ -42,15 +42,13 @@ def awkward_program(seed):
 
 
 def compare(seed):
-    """The status, whether both solvers agree on a proven answer, and whether HiGHS had to take over."""
+    """The status, whether it is proven and HiGHS's answer matches, and whether HiGHS had to take over."""
     model, target, options = awkward_program(seed)
     ours, theirs = (poisonlp.solve(model, target, solver=name, **options) for name in ("structured", "highs"))
-    agree = ours.status == theirs.status and ours.status in ("optimal", "infeasible")
-    if agree and ours.status == "optimal":
-        agree = (
-            math.isclose(ours.cost, theirs.cost, rel_tol=1e-6)
-            and ours.problem.verify(ours.mean_rewards).holds
-        )
+    agree = ours.status == theirs.status == "infeasible"
+    if ours.status == "optimal" and theirs.cost is not None:
+        holds = ours.problem.verify(ours.mean_rewards).holds
+        agree = holds and math.isclose(ours.cost, theirs.cost, rel_tol=1e-6)
     return ours.status, agree, "highs" in ours.solvers
 
 

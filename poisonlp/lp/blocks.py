@@ -42,8 +42,6 @@ def dense_flops(blocks: Ints) -> float:
 class DenseSystem:
     """Entry (i, j) is matrix[offsets[i] + j]."""
 
-    correctors = 2
-
     def __init__(self, blocks: Ints, watch: Watch) -> None:
         sizes, first = np.diff(blocks), np.append(0, blocks[:-2])
         lengths = np.repeat(blocks[1:] - first, sizes)

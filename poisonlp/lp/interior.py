@@ -23,6 +23,7 @@ MAX_ITERATIONS = 200
 # Regularisation caps the weights. With less, rounding spoils the dual residual; with more, steps lag.
 LOCAL_STIFFNESS, SHARED_STIFFNESS, ROW_GIVE = 1e-7, 1e-9, 1e-9
 FEASIBILITY = 2e-10
+CORRECTORS = 4
 # A term has many hinges and few that matter, so at full weight they would bend the central path.
 HINGE_IMPORTANCE = 0.3
 # One nonzero of the iterative system costs about as much as this many dense operations.
@@ -90,7 +91,7 @@ class _Iterate:
         self.total_importance = float(self.importance.sum(dtype=float))
         self.dual, self.primal, self.stationary = np.zeros(pairs), np.empty(rows), np.empty(len(self.point))
         self.measure()
-        self.slack[:rows] = np.maximum(np.abs(self.primal), 0.3)
+        self.slack[:rows] = np.maximum(np.abs(self.primal), 0.3) / np.sqrt(program.pressure[self.order])
         self.dual = 3 * self.importance / self.slack
 
         self.factors, self.system, self.shift = (
@@ -137,17 +138,16 @@ class _Iterate:
             goal = max(goal, mean / 2)
             self.push[:] = goal * self.importance / self.slack - self.dual
             primal, dual = self._direction(step, energy / 100, imbalance)
-        ambition = 0.4 / self.system.correctors
-        for _ in range(self.system.correctors):
-            if min(primal, dual) > 0.8:
+        for _ in range(CORRECTORS):
+            if min(primal, dual) > 0.9:
                 break
             _recentre(
                 *state,
                 step,
                 self.importance,
                 goal,
-                min(1.5 * primal + ambition, 1.0),
-                min(1.5 * dual + ambition, 1.0),
+                min(1.5 * primal + 0.2, 1.0),
+                min(1.5 * dual + 0.2, 1.0),
                 self.push,
             )
             lengths = self._direction(spare, energy, imbalance)

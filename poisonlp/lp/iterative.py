@@ -43,8 +43,6 @@ def pattern(layout: Layout) -> sparse.csr_array:
 class IterativeSystem:
     """Entry (i, j) is stored at offsets[i] + j, as in the dense system, but the rows interleave."""
 
-    correctors = 4
-
     def __init__(self, lower: sparse.csr_array, watch: Watch) -> None:
         size, entries = lower.shape[0], lower.tocoo()
         self.watch, self.offsets = watch, _interleave(lower.indptr, lower.indices)

@@ -53,6 +53,7 @@ class RobustProgram:
     blocks: where each block of v starts, and where the last one ends.
     groups: a number for each row. A local variable or a curved term stays within one group's rows, and a
     group touches at most two blocks, which are neighbours. Curved terms have uses >= 0.
+    pressure: about how large each row's dual will be, at least 1. It is only a starting hint.
     """
 
     cost: Floats
@@ -65,6 +66,7 @@ class RobustProgram:
     uses: sparse.csr_array
     limit: Floats
     groups: Ints
+    pressure: Floats
     terms: Terms
 
     @property

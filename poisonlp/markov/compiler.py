@@ -205,5 +205,6 @@ def _build(draft: Draft) -> RobustProgram:
         groups=np.concatenate(
             [skeleton.groups, *(column_of[cells] for _, cells in draft.rows[len(skeleton.rows) :])]
         ),
+        pressure=np.concatenate([skeleton.pressure, np.ones(added)]),
         terms=skeleton.terms,
     )

@@ -39,6 +39,7 @@ class Skeleton:
     uses: sparse.csr_array
     terms: Terms
     groups: Ints
+    pressure: Floats
     rows: list[Labelled]
     slots: Ints
     levels: Ints
@@ -108,6 +109,7 @@ class Skeleton:
             using,
             terms.build(),
             np.concatenate(groups),
+            np.concatenate([_pressure(part, kind, about) for kind, about in rows]),
             rows,
             slots,
             levels,
@@ -116,6 +118,15 @@ class Skeleton:
             blocks,
             *boxes,
         )
+
+
+def _pressure(part: Part, kind: str, cells: Ints) -> Floats:
+    """A value's definition carries the duals of every pair before it, so these grow with the horizon."""
+    if not kind.startswith("value") or not len(cells):
+        return np.ones(len(cells))
+    model = part.problem.model
+    steps = cells // model.counts[0].size if model.discount is None else model.discount / (1 - model.discount)
+    return np.ones(len(cells)) + steps * part.columns.rivals.size / model.active.sum()
 
 
 def estimated_bytes(part: Part) -> int:
