@@ -113,7 +113,7 @@ def coverage_rows(coverage: "Coverage") -> Rows:
     )
     if coverage.required_count is None:
         return [*rows, ["count needed", "no count meets the condition at these radii and this margin"]]
-    short = f"; {coverage.short_cells:,} of {coverage.cells:,} have fewer" * bool(coverage.short_cells)
+    short = f"; {coverage.short_cells:,} of {coverage.cells:,} below that" * bool(coverage.short_cells)
     rows.append(["count needed", f"{coverage.required_count:,} in every cell{short}"])
     if coverage.more_episodes:
         never = ", for the cells that it visits at all" * bool(coverage.empty_cells)
