@@ -23,7 +23,7 @@ class Factors(NamedTuple):
     """weight: by inequality. compliance: by column. lower, pivot: each group's M = L·diag(1 / pivot)·L'.
 
     stiffness, gradient: by hinge, once its w is gone. softness, excess: by term, 1 / Σ stiffness and the
-    spare mass that the w do not take up. whitened: room for assembling the matrix.
+    spare mass that the w do not take up. The rest is scratch, since fresh pages are slow.
     """
 
     weight: Floats
@@ -35,13 +35,15 @@ class Factors(NamedTuple):
     softness: Floats
     excess: Floats
     whitened: Floats
+    by_column: Floats
+    by_row: Floats
 
 
 def allocate(layout: Layout) -> Factors:
     rows, hinges, terms = len(layout.limit), len(layout.hinged.value), len(layout.spare)
     pairs, columns = rows + hinges + len(layout.soft) + 2 * len(layout.cost), len(layout.transposed.start) - 1
     sizes = pairs, columns, layout.triangle[-1], rows, hinges, hinges, terms, terms, layout.panel[-1]
-    return Factors(*(np.empty(size) for size in sizes))
+    return Factors(*map(np.zeros, (*sizes, (2, columns), rows)))
 
 
 @kernel
@@ -56,6 +58,12 @@ def add_transposed_product(matrix: Rows, vector: Floats, out: Floats) -> None:
     row, index, value = matrix.row, matrix.column, matrix.value
     for k in range(len(value)):
         out[index[k]] += value[k] * vector[row[k]]
+
+
+@kernel
+def _cleared(scratch: Floats) -> tuple[Floats, Floats]:
+    scratch.fill(0.0)
+    return scratch[0], scratch[1]
 
 
 @kernel
@@ -82,7 +90,13 @@ def split_variables(layout: Layout, variables: Floats) -> tuple[Floats, Floats, 
 
 @kernel
 def residuals(
-    layout: Layout, point: Floats, slack: Floats, dual: Floats, primal: Floats, stationary: Floats
+    layout: Layout,
+    scratch: Floats,
+    point: Floats,
+    slack: Floats,
+    dual: Floats,
+    primal: Floats,
+    stationary: Floats,
 ) -> tuple[float, float, float, float]:
     """Fill in `primal`, each row's value + slack - limit, and `stationary`, the Lagrangian's gradient.
 
@@ -93,7 +107,7 @@ def residuals(
     of_rows, of_hinges, of_w, of_lower, of_upper = split_pairs(layout, dual)
     shared, locals_ = layout.shared, len(x) - layout.shared
     start, index, mass = layout.hinged.start, layout.hinged.column, layout.hinged.value
-    values, prices = np.zeros(locals_ + len(theta)), np.zeros(locals_ + len(theta))
+    values, prices = _cleared(scratch)
     add_transposed_product(layout.entries, of_rows, prices)
     for j in range(len(x)):
         at_x[j] = layout.cost[j] + layout.curvature[j] * x[j] - of_lower[j] + of_upper[j]
@@ -241,7 +255,7 @@ def condense(
     of_rows, of_hinges, of_w, _, _ = split_pairs(layout, factors.weight)
     shared, locals_ = layout.shared, len(dx) - layout.shared
     start, index, mass = layout.hinged.start, layout.hinged.column, layout.hinged.value
-    offsets = np.zeros(len(factors.compliance))
+    offsets, prices = _cleared(factors.by_column)
     offsets_of_terms = offsets[locals_:]
     for j in range(len(dx)):
         dx[j] = on_lower[j] - on_upper[j] - at_x[j]
@@ -264,10 +278,10 @@ def condense(
     for i in range(len(rows)):
         rows[i] = primal[i] + on_rows[i] / of_rows[i]
     add_product(layout.entries, offsets, rows)
-    duals, prices = rows.copy(), np.zeros(len(offsets))
-    solve_groups(layout, factors, duals)
+    duals = factors.by_row
     for i in range(len(duals)):
-        duals[i] = -duals[i]
+        duals[i] = -rows[i]
+    solve_groups(layout, factors, duals)
     add_transposed_product(layout.entries, duals, prices)
     prices = prices[locals_:]
     add_transposed_product(layout.linear, prices, dx)
@@ -296,7 +310,7 @@ def expand(
     of_rows, of_hinges, of_w, _, _ = split_pairs(layout, factors.weight)
     shared, locals_ = layout.shared, len(dx) - layout.shared
     start, index, mass = layout.hinged.start, layout.hinged.column, layout.hinged.value
-    changes, prices = np.zeros(len(factors.compliance)), np.zeros(len(factors.compliance))
+    changes, prices = _cleared(factors.by_column)
     changes_of_terms, prices_of_terms = changes[locals_:], prices[locals_:]
     stiffness, gradient = factors.stiffness, factors.gradient
     for t in range(len(dtheta)):

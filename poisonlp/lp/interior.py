@@ -78,7 +78,7 @@ class _Iterate:
         hinges, soft = terms.hinged.indices, terms.soft
         inset = np.minimum((program.upper - program.lower) / 2, 1)
         x = np.clip(0, program.lower + inset, program.upper - inset)
-        theta, w = np.zeros(len(terms.spare)), np.ones(len(soft))
+        theta, w = np.zeros(len(layout.spare)), np.ones(len(soft))
         theta[terms.curved] = np.minimum.reduceat(x[hinges], terms.hinged.indptr[terms.curved]) - 1
         self.point = np.concatenate([x, theta, w])
         self.slack = np.concatenate(
@@ -90,15 +90,12 @@ class _Iterate:
         self.importance[rows : pairs - 2 * len(x)] = HINGE_IMPORTANCE
         self.total_importance = float(self.importance.sum(dtype=float))
         self.dual, self.primal, self.stationary = np.zeros(pairs), np.empty(rows), np.empty(len(self.point))
+        self.factors = elimination.allocate(layout)
         self.measure()
         self.slack[:rows] = np.maximum(np.abs(self.primal), 0.3) / np.sqrt(program.pressure[self.order])
         self.dual = 3 * self.importance / self.slack
 
-        self.factors, self.system, self.shift = (
-            elimination.allocate(layout),
-            _system(program, layout, watch),
-            1e-15,
-        )
+        self.system, self.shift = _system(program, layout, watch), 1e-15
         self.give = ROW_GIVE
         self.push, self.rows = np.empty(pairs), np.empty(rows)
         self.steps = [_Step(np.empty(len(self.point)), np.empty(pairs), np.empty(pairs)) for _ in range(2)]
@@ -107,13 +104,23 @@ class _Iterate:
     def measure(self) -> tuple[float, float, float, float]:
         """The objective, the sum of slack times dual, the worst row residual and the greatest row dual."""
         return elimination.residuals(
-            self.layout, self.point, self.slack, self.dual, self.primal, self.stationary
+            self.layout,
+            self.factors.by_column,
+            self.point,
+            self.slack,
+            self.dual,
+            self.primal,
+            self.stationary,
         )
 
     def flat_point(self) -> Floats:
         count, terms = len(self.program.cost), self.program.terms
         return np.concatenate(
-            [self.point[:count], self.point[count + terms.curved], self.point[count + len(terms.spare) :]]
+            [
+                self.point[:count],
+                self.point[count + terms.curved],
+                self.point[count + len(self.layout.spare) :],
+            ]
         )
 
     def duals(self) -> Floats:

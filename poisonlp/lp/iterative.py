@@ -13,7 +13,7 @@ from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.jit import kernel
-from poisonlp.lp.layout import Indices, Layout
+from poisonlp.lp.layout import Indices, Layout, sort_few
 from poisonlp.lp.watch import Watch
 
 MAX_STEPS = 400
@@ -194,7 +194,7 @@ def _incomplete_cholesky(
                 return 0
         if max(starts[0, j], starts[1, j]) + kept > rows.shape[1]:
             return 0
-        reached[:kept].sort()
+        sort_few(reached[:kept])
         # Only rounding can cancel a pivot.
         pivot = factor.diagonal[j] = np.sqrt(max(pivot, 1e-15 * values[start[j]]))
         starts[0, j + 1], starts[1, j + 1] = starts[0, j], starts[1, j]

@@ -1,6 +1,6 @@
 """A robust program arranged for the structured solver's kernels.
 
-Variables are x, a θ for every term, and the w. Inequalities, each with a slack and a dual, are the rows
+Variables are x, a θ for every term up to the last curved one, and the w. Inequalities, each with a slack and a dual, are the rows
 (sorted by group), the hinges, w >= 0, and the lower and upper bounds of x. A column is a local variable
 or a term: something that enters rows.
 """
@@ -85,7 +85,7 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
         transposed,
         linear,
         hinged,
-        terms.spare,
+        terms.spare[: terms.curved.max(initial=-1) + 1],
         terms.soft.astype(np.uint32),
         group_start,
         triangle,
@@ -110,6 +110,19 @@ def _bucket(row: Ints, index: Ints, value: Floats, rows: int) -> Rows:
 
 
 @kernel
+def sort_few(values: Indices) -> None:
+    """Numba's own sort allocates on every call, which is most of its time on a short run."""
+    if len(values) > 64:
+        values.sort()
+        return
+    for i in range(1, len(values)):
+        value, j = values[i], i
+        while j and values[j - 1] > value:
+            values[j], j = values[j - 1], j - 1
+        values[j] = value
+
+
+@kernel
 def _supports(
     entries: Rows, linear: Rows, hinged: Rows, group_start: Indices, locals_: int, shared: int
 ) -> tuple[Indices, Indices]:
@@ -131,6 +144,6 @@ def _supports(
                 found[count] = hinged.column[m]
                 count += last_seen[hinged.column[m]] != group
                 last_seen[hinged.column[m]] = group
-        found[start[group] : count].sort()
+        sort_few(found[start[group] : count])
         start[group + 1] = count
     return start, found[:count].copy()
