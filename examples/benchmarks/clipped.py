@@ -18,7 +18,7 @@ SHAPES = [(3, 4, (2, 2), 2), (10, 2, (2, 2), 2), (5, 8, (3,), 3), (4, 12, (2, 2)
 TRAITS = [(0.05, 0.02, 1), (0.3, 0.05, 1), (0.6, 0.1, 2), (1.3, 0.1, 1), (1.3, 0.02, 2), (0.5, 0.0, 3)]
 
 
-def main(seconds=15):
+def main(seconds=10):
     header(
         "H, S, actions, successors",
         "MILP solved",
