@@ -38,7 +38,7 @@ def main():
                 _, process = timed(
                     lambda command=command: subprocess.run(command, check=True, capture_output=True)
                 )
-                print(f"| {players:,} | `game {words}` | {process:.2f} s | {1e3 * timed(call)[1]:,.1f} ms |")
+                print(f"| {players:,} | `game {words}` | {process:.2f} s | {1e3 * timed(call)[1]:.3g} ms |")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """A robust program arranged for the structured solver's kernels.
 
-Variables are x, a θ for every term up to the last curved one, and the w. Inequalities, each with a slack and a dual, are the rows
-(sorted by group), the hinges, w >= 0, and the lower and upper bounds of x. A column is a local variable
-or a term: something that enters rows.
+Variables are x, a θ for every term up to the last curved one, and the w. Inequalities, each with a slack
+and a dual, are the rows (sorted by group), the hinges, w >= 0, and the lower and upper bounds of x. A
+column is a local variable or a term: something that enters rows.
 """
 
 from typing import NamedTuple
