@@ -1,6 +1,6 @@
 """The structured solver against general ones, on one thread each. Needs the `bench` extra.
 
-Run: python examples/benchmarks/solver.py [PART ..], with parts from: sizes, paper, scaling, grid, slippery
+Run: python examples/benchmarks/solver.py [PART ..], with parts from: sizes, paper, scaling, grid
 
 Our time is a whole warm `solve`: compiling, solving, proving and verifying, for every player. A peer gets
 the compiled LPs for free, one player at a time, and counts only if its cost agrees with ours to 1e-6.
@@ -285,9 +285,9 @@ def scaling():
         )
 
 
-def solve_grid(slip):
-    ours(*grid_model(4, 5, 4, 50_000, slip), 0)
-    result, seconds = ours(*grid_model(5, 9, 20, 50_000, slip, SEED), 0)
+def solve_grid():
+    ours(*grid_model(4, 5, 4, 50_000, 0.0), 0)
+    result, seconds = ours(*grid_model(5, 9, 20, 50_000, 0.0, SEED), 0)
     assert result.status == "optimal"
     return (
         [attack.value for attack in result.attacks],
@@ -296,28 +296,28 @@ def solve_grid(slip):
     )
 
 
-def grid(slip=0.0):
+def grid():
     """A peer gets the first player's LP alone, and twice our time for one player."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        costs, seconds, kilobytes = pool.submit(solve_grid, slip).result()
+        costs, seconds, kilobytes = pool.submit(solve_grid).result()
     header("Grid world, one player", "Nonzeros", "poisonlp", *PEERS, "Fastest peer / poisonlp")
-    name = f"2,025 states, slip {slip}; {kilobytes / 1e6:.1f} GB for both players"
+    name = f"2,025 states, slip 0.0; {kilobytes / 1e6:.1f} GB for both players"
     race(
         name,
-        list(player_lps(*grid_model(5, 9, 20, 50_000, slip, SEED), [0])),
+        list(player_lps(*grid_model(5, 9, 20, 50_000, 0.0, SEED), [0])),
         costs[0],
         seconds / 2,
         1.05 * seconds,
     )
 
 
-PARTS = {"sizes": sizes, "paper": paper, "scaling": scaling, "grid": grid, "slippery": lambda: grid(0.1)}
+PARTS = {"sizes": sizes, "paper": paper, "scaling": scaling, "grid": grid}
 
 
 def main(*parts):
     with threadpool_limits(1):
         ours(*random_model(*SIZES["small"]))
-        for part in parts or ("sizes", "paper", "scaling", "grid"):
+        for part in parts or PARTS:
             PARTS[part]()
 
 

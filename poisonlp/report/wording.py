@@ -30,7 +30,9 @@ def exact(value: float | None) -> str:
     """A headline figure: six decimals, or as many digits as a small one needs."""
     if value is None or not 1 <= abs(value) < 1e9:
         return number(value, 7)
-    return f"{value:.6f}".rstrip("0").rstrip(".")
+    text = f"{value:.6f}"
+    # A round number drops its zeros; any other keeps all six places, which are significant.
+    return text.rstrip("0").rstrip(".") if text.endswith("00") else text
 
 
 def percent(share: float) -> str:
