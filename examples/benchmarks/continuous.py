@@ -4,7 +4,6 @@ poisonlp's time includes building the game and checking that it is monotone. A p
 matrices, and its time counts only if its answer agrees with poisonlp's.
 """
 
-import time
 import tracemalloc
 
 import cvxpy as cp
@@ -14,19 +13,10 @@ import numpy as np
 from nashopt import GNEP_LQ
 from quantecon.optimize import lcp_lemke
 from scipy.optimize import root
+from solver import timed
 from threadpoolctl import threadpool_limits
 
 from poisonlp import continuous
-
-
-def timed(solve):
-    """The answer, and the best time of as many runs as fit in half a second."""
-    times = []
-    while sum(times) < 0.5:
-        start = time.perf_counter()
-        answer = solve()
-        times.append(time.perf_counter() - start)
-    return answer, min(times)
 
 
 def peers(game, matrix, linear, upper):
@@ -74,17 +64,17 @@ def peers(game, matrix, linear, upper):
 
 
 def compare(title, build, matrix, linear, upper):
-    ours, seconds = timed(lambda: continuous.equilibrium(build()).actions)
+    ours, seconds = timed(lambda: continuous.equilibrium(build()).actions, 0.5)
     print(f"| {title} | poisonlp | {seconds * 1e3:.3g} | 1 |")
     for name, solve in peers(build(), matrix, linear, upper):
-        theirs, taken = timed(solve)
+        theirs, taken = timed(solve, 0.5)
         agrees = theirs is not None and np.abs(theirs - ours).max() <= 1e-3 * np.abs(ours).max()
         print(f"| | {name} | {taken * 1e3:.3g} | {f'{taken / seconds:.1f}' if agrees else 'wrong answer'} |")
 
 
 def measure(title, build):
     game = build()
-    result, seconds = timed(lambda: continuous.equilibrium(build()))
+    result, seconds = timed(lambda: continuous.equilibrium(build()), 0.5)
     tracemalloc.start()
     continuous.equilibrium(build())
     peak = tracemalloc.get_traced_memory()[1]

@@ -36,7 +36,6 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     INFEASIBLE = 3
     UNDECIDED = 4
-    INTERRUPTED = 130
 
 
 def inert(text: object) -> str:

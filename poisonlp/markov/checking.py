@@ -77,11 +77,11 @@ class Check:
     def max_margin(self) -> Limit:
         """The largest achievable margin; at most 0 if there is none. Computed on first use."""
         found = limits.max_margin(self.problem, self._watch(), limits.worth_solving(self.problem))
-        shown = max(found.achieved, self.result.margin or -math.inf)
-        return Limit(
-            shown,
-            max(found.bound if self.feasible is not False else min(found.bound, self.problem.margin), shown),
-        )
+        if self.result.margin is not None:
+            return limits.at_least(found, self.result.margin)
+        if self.feasible is None:
+            return found
+        return Limit(found.achieved, max(min(found.bound, self.problem.margin), found.achieved))
 
     @cached_property
     def max_radius_scale(self) -> Limit | None:
@@ -89,14 +89,7 @@ class Check:
         found = limits.max_radius_scale(
             self.problem, self._watch(), limits.worth_solving(self.problem, repeatedly=True)
         )
-        if not self.feasible:
-            return found
-        scale = self.problem.model.radius_scale
-        return (
-            Limit(scale, math.inf)
-            if found is None
-            else Limit(max(found.achieved, scale), max(found.bound, scale))
-        )
+        return limits.at_least(found, self.problem.model.radius_scale) if self.feasible else found
 
     def _watch(self) -> Watch:
         """The two limits share what is left of the time limit."""

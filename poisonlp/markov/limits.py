@@ -50,6 +50,13 @@ class Purchase:
     result: Result
 
 
+def at_least(found: Limit | None, achieved: float) -> Limit:
+    """The limit, given that a verified attack achieves this much."""
+    if found is None:
+        return Limit(achieved, math.inf)
+    return Limit(max(found.achieved, achieved), max(found.bound, achieved))
+
+
 def worth_solving(problem: Problem, repeatedly: bool = False) -> bool:
     """A root finder's dozen clipped searches are affordable on a tenth of the size."""
     size = problem.model.counts.size + problem.model.transitions.nnz

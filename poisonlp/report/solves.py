@@ -1,13 +1,12 @@
 """An audit's jobs. Each takes the sweep's problem last, and sends back nothing that refers to it."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from poisonlp.arrays import Ints
 from poisonlp.lp.watch import Watch
-from poisonlp.markov.limits import Limit, max_margin, max_radius_scale, worth_solving
+from poisonlp.markov.limits import Limit, at_least, max_margin, max_radius_scale, worth_solving
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result, Status
 from poisonlp.markov.solving import solve_problem
@@ -58,7 +57,7 @@ def limit(policy: Ints, status: Status, setting: str, problem: Problem) -> Limit
         return found
     if status == Status.INFEASIBLE:
         return found and Limit(min(found.achieved, here), min(found.bound, here))
-    return Limit(max(found.achieved, here), max(found.bound, here)) if found else Limit(here, math.inf)
+    return at_least(found, here)
 
 
 def value_of(problem: Problem, setting: str) -> float:
