@@ -4,10 +4,30 @@ import atexit
 import gc
 import io
 import os
+import signal
 import sys
 import threading
+from collections.abc import Callable
+from types import FrameType
 
 from poisonlp.lp.watch import WORKER_NAME
+
+# A shell reports a process that a signal ended as this plus the signal's number.
+_SIGNALLED = 128
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    """Unwind as Ctrl-C does, which removes drafts and temporary copies of the log."""
+    # A second signal must not cut the cleaning short.
+    if not isinstance(sys.exception(), SystemExit):
+        raise SystemExit(_SIGNALLED + number)
+
+
+def _handle_stops(handler: Callable[[int, FrameType | None], None] | signal.Handlers) -> None:
+    for number in signal.Signals:
+        # Windows has no SIGHUP, and nohup asks for it to be ignored.
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)
 
 
 def run() -> None:
@@ -17,14 +37,16 @@ def run() -> None:
     gc.set_threshold(200_000)
     code = 0
     try:
+        _handle_stops(_stop)
         # Imported here, so that Ctrl-C during start-up is as quiet as later.
         from poisonlp.cli.app import main
 
         main()
     except KeyboardInterrupt:
-        code = 130
+        code = _SIGNALLED + signal.SIGINT
     except SystemExit as stop:
         code = int(stop.code or 0)
+    _handle_stops(signal.SIG_IGN)
     if any(thread.name == WORKER_NAME for thread in threading.enumerate()):
         # A solver that still holds a thread can crash the interpreter's shutdown. So skip that, but for
         # the handlers that remove temporary files. All output was flushed as it was printed.

@@ -1,9 +1,10 @@
 """Reading text and TOML, and writing any file atomically."""
 
 import os
+import shutil
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -62,24 +63,62 @@ def validate(schema: type[Schema], keys: dict[str, Any], place: PathLike) -> Sch
 
 def check_output(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse a path that cannot take a new file. Call it before long work, too."""
-    path = Path(path)
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: the folder {path.parent} does not exist")
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: not a regular file; name a file to write")
-    if path.exists() and any(Path(source).exists() and path.samefile(source) for source in inputs):
+    target = _behind_links(path)
+    if not target.parent.is_dir():
+        raise InputError(f"{path}: the folder {target.parent} does not exist")
+    if any(_same_file(target, source) for source in inputs):
         raise InputError(f"{path}: this is an input; name another file to write")
+    if os.path.lexists(target) and not target.is_file():
+        raise InputError(f"{path}: not a regular file; name a file to write")
+    if target.exists() and not os.access(target, os.W_OK):
+        raise InputError(f"{path}: this file is read-only; name another file to write")
 
 
 @contextmanager
 def atomic_write(path: PathLike, inputs: Iterable[PathLike] = ()) -> Iterator[Path]:
-    """Yield a draft of the same name, which replaces `path` only if the block succeeds."""
+    """Yield a draft of the same name, which replaces `path` only if the block succeeds.
+
+    As with a plain write, a link is followed, and a file that exists keeps its permissions.
+    """
     check_output(path, inputs)
-    path = Path(path)
+    target = _behind_links(path)
     try:
-        with TemporaryDirectory(dir=path.parent, prefix=".poisonlp-") as folder:
-            draft = Path(folder, path.name)
+        with TemporaryDirectory(dir=target.parent, prefix=".poisonlp-") as folder:
+            draft = Path(folder, Path(path).name)
             yield draft
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write: {error.strerror or error}") from error
+            # Some file systems report a full disk only when the data is flushed.
+            with draft.open("rb+") as file:
+                os.fsync(file)
+            if target.exists():
+                _copy_permissions(target, draft)
+            draft.replace(target)
+    except InputError:
+        raise
+    except Exception as error:
+        if (cause := _system_error(error)) is None:
+            raise
+        raise InputError(f"{path}: cannot write: {cause.strerror or cause}") from error
+
+
+def _system_error(error: BaseException | None) -> OSError | None:
+    """A library that meets a full disk may fail again as it tidies up, and so hide the first error."""
+    while error is not None and not isinstance(error, OSError):
+        error = error.__context__
+    return error
+
+
+def _behind_links(path: PathLike) -> Path:
+    # Path.resolve would raise RuntimeError on a loop of links.
+    return Path(os.path.realpath(path))
+
+
+def _same_file(first: PathLike, second: PathLike) -> bool:
+    return os.path.exists(first) and os.path.exists(second) and os.path.samefile(first, second)
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    if os.name == "posix":
+        # The mode means the same only for the same group, which not every user may give.
+        with suppress(PermissionError):
+            os.chown(new, -1, old.stat().st_gid)
+    shutil.copymode(old, new)

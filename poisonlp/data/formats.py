@@ -100,6 +100,13 @@ def _to_polars(source: Any) -> pl.LazyFrame:
 
 
 def write_frame(frame: pl.LazyFrame, path: Path) -> None:
+    try:
+        _sink(frame, path)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{path.name}: cannot write: {first_line(error)}") from error
+
+
+def _sink(frame: pl.LazyFrame, path: Path) -> None:
     match kind := format_of(path):
         case "parquet":
             frame.sink_parquet(path)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, Self
@@ -99,7 +100,9 @@ def _save(book: Any, path: Path) -> None:
             if type(cell.value) in (int, float) and cell.value - cell.value == 0:
                 cell.value = repr(cell.value)
                 cell.data_type = "n"
-    book.save(path)
+    # An archive that fails on disk complains again when it is collected.
+    book.save(archive := BytesIO())
+    path.write_bytes(archive.getbuffer())
 
 
 @contextmanager

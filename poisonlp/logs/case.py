@@ -67,7 +67,7 @@ class Case:
 
     @property
     def inputs(self) -> tuple[Path, ...]:
-        """Every file that was read. None of them may be overwritten."""
+        """Every file that was read, or that the problem file names. None of them may be overwritten."""
         return tuple(self.log.inputs)
 
     def policy(self, target: Any) -> Ints:
@@ -81,9 +81,12 @@ def load(source: Any, **options: Any) -> Case:
     The options are the fields of `Reading`, `Modelling` and `Attack`. Those that are not None override a
     problem file's keys, and so does `data`.
     """
-    keys, problem_file = given(options, (*KEYS, "data")), None
+    keys = given(options, (*KEYS, "data"))
+    named_files: list[Path] = []
     if is_path(source) and Path(source).suffix.lower() == ".toml":
-        problem_file, written = source, _read_problem(Path(source))
+        written = _read_problem(Path(source))
+        # The problem still needs its own files, even where an option replaces one for this run.
+        named_files = [Path(source), *(value for value in written.values() if isinstance(value, Path))]
         # A margin and a budget ask opposite questions, so either replaces the other.
         if keys.keys() & {"margin", "budget"}:
             written = {name: value for name, value in written.items() if name not in ("margin", "budget")}
@@ -105,7 +108,7 @@ def load(source: Any, **options: Any) -> Case:
     zero_sum = attack.get("concept") == "zero-sum"
     horizon = 1 if "discount" in modelling else modelling.get("window", np.inf)
     log = read_log(source, zero_sum=zero_sum, horizon=horizon, **reading)
-    log.inputs.extend([Path(problem_file).resolve()] if problem_file else [])
+    log.inputs.extend(path.resolve() for path in named_files)
     if zero_sum:
         _require_zero_sum(log)
     model = log.model(**modelling)

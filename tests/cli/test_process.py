@@ -27,36 +27,68 @@ def hold(*_, **__):
 module.{name} = hold
 run()
 """
+FULL = """
+import resource
+from poisonlp.__main__ import run
+
+resource.setrlimit(resource.RLIMIT_FSIZE, (2048, 2048))
+run()
+"""
 
 
 @contextmanager
 def process(*arguments, **streams):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams
-    # A shell starts background jobs with Ctrl-C ignored, and children inherit that.
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A shell starts background jobs with Ctrl-C ignored, nohup ignores SIGHUP, and children inherit both.
+    usual = {stop: signal.signal(stop, signal.default_int_handler) for stop in (signal.SIGINT, signal.SIGHUP)}
     with subprocess.Popen([sys.executable, *arguments], text=True, **streams) as child:
-        signal.signal(signal.SIGINT, usual)
+        for stop, handler in usual.items():
+            signal.signal(stop, handler)
         try:
             yield child
         finally:
             child.kill()
 
 
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM", "SIGHUP"])
 @pytest.mark.parametrize(
     ("module", "name", "command"),
     [
-        ("poisonlp.lp.solvers", "solve", "solve --out out.csv"),
+        ("poisonlp.lp.solvers", "solve", "solve --stream --out out.csv"),
         ("pathlib", "Path.replace", "solve --out out.csv"),
         ("poisonlp.lp.solvers", "solve", "audit --jobs 2 --report out.html"),
     ],
 )
-def test_ctrl_c_leaves_at_once_and_leaves_nothing(instances, module, name, command):
+def test_a_signal_stops_at_once_and_leaves_nothing(instances, monkeypatch, module, name, command, stop):
+    monkeypatch.setenv("TMPDIR", str(instances))
     before, script = set(instances.iterdir()), HELD.format(module=module, name=name)
     with process("-c", script, *command.split(), "prisoners_dilemma.toml") as child:
         assert child.stdout.read(4) == "held"
-        child.send_signal(signal.SIGINT)
-        assert child.wait(30) == 130
+        child.send_signal(signal.Signals[stop])
+        assert child.wait(30) == 128 + signal.Signals[stop]
         assert child.stderr.read() == ""
+    assert set(instances.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "solve prisoners_dilemma.toml --out kept.csv",
+        "solve prisoners_dilemma.toml --out kept.xlsx",
+        "generate random --out kept.parquet",
+        "check prisoners_dilemma.toml --plot kept.pdf",
+    ],
+)
+def test_a_full_disk_keeps_the_old_file(instances, command):
+    out = instances / command.split()[-1]
+    out.write_text("precious")
+    before = set(instances.iterdir())
+    with process("-c", FULL, *command.split()) as child:
+        error = child.communicate()[1]
+    assert child.returncode == 2
+    assert f"{out.name}: cannot write" in error
+    assert "Traceback" not in error
+    assert out.read_text() == "precious"
     assert set(instances.iterdir()) == before
 
 
