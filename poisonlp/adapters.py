@@ -14,8 +14,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from poisonlp.data.labels import as_text
 from poisonlp.data.nfg import Payoffs
-from poisonlp.data.table import as_text
 from poisonlp.errors import InputError
 from poisonlp.markov.validation import floats, require_size
 

@@ -1,6 +1,7 @@
 """Small logs, and a model estimated from them by plain loops, for the tests of reading and writing."""
 
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -8,6 +9,9 @@ import polars as pl
 import poisonlp
 
 OPTIONS = {"reward_range": (-2, 2), "radius_scale": 0, "margin": 0.1, "target": "a,x"}
+CASES = Path(__file__).parent / "cases"
+EXACT = {"reward_range": (0, 1), "radius_scale": 0, "margin": 0.1, "target": "R"}
+"""Under these, four plays of L at 0.8 and four of R at 0.2 cost 2.8 to overturn."""
 
 
 def random_log(seed=0, episodes=150, steps=3, states=2, uneven=False):
@@ -38,6 +42,10 @@ def lengthen(wide):
 def solved(source, **options):
     case = poisonlp.load(source, **OPTIONS | options)
     return case, poisonlp.solve(case.model, case.target, **case.options)
+
+
+def exact_cost(source, **options):
+    return solved(source, **EXACT | options)[1].cost
 
 
 def holds(source, **options):

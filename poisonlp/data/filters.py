@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from poisonlp.data.labels import identity
 from poisonlp.data.layout import split
-from poisonlp.data.table import ROW, Table
-from poisonlp.data.values import Numbers
+from poisonlp.data.table import ROW, Table, as_floats
+from poisonlp.data.values import Numbers, each_distinct
 from poisonlp.errors import InputError
 
 _CONDITION = re.compile(r"(.+?)(!=|==?|<=?|>=?)(.*)", re.DOTALL)
@@ -32,8 +33,9 @@ class Condition:
     def keep(self, batch: pl.DataFrame) -> pl.DataFrame:
         if self.sign not in _ORDERS:
             texts = batch.select(self.table.text(self.column).str.strip_chars().fill_null("")).to_series()
-            among = texts.is_in(self.labels)
-            self.met.update(texts.filter(among).unique())
+            values = each_distinct(texts, identity)
+            among = values.is_in([identity(label) for label in self.labels])
+            self.met.update(values.filter(among).unique())
             return batch.filter(~among if self.sign == "!=" else among)
         values = self.numbers(batch[self.column]).fill_nan(None)
         if values.has_nulls():
@@ -45,9 +47,18 @@ class Condition:
             )
         return batch.filter(_ORDERS[self.sign](values, self.limit))
 
+    def keeps_all(self, low: float, high: float) -> bool:
+        """Whether every number from low to high meets the condition."""
+        if self.sign in _ORDERS:
+            return all(_ORDERS[self.sign](end, self.limit) for end in (low, high))
+        excluded = as_floats(pl.Series(self.labels))
+        return self.sign == "!=" and not excluded.is_between(low, high).any()
+
     def warnings(self) -> list[str]:
         """A label that no row has is most likely misspelt."""
-        unmet = [] if self.sign in _ORDERS else [label for label in self.labels if label not in self.met]
+        if self.sign in _ORDERS:
+            return []
+        unmet = [label for label in self.labels if identity(label) not in self.met]
         return [
             f"{self.table.name}: --where names {self.column} {label!r}, which no row has" for label in unmet
         ]

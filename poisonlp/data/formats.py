@@ -1,7 +1,7 @@
 """Opening a table by its file's suffix or its dataframe's type, and writing one in any format."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -9,9 +9,12 @@ from typing import Any, Self
 import polars as pl
 
 from poisonlp.data.delimited import Delimited
+from poisonlp.data.frames import open_frame
 from poisonlp.data.jsonl import JsonLines
+from poisonlp.data.labels import DataType, as_text, has_text
 from poisonlp.data.nfg import Nfg
-from poisonlp.data.table import Expected, Table, as_text, first_line
+from poisonlp.data.parquet import Parquet
+from poisonlp.data.table import Expected, Table, first_line
 from poisonlp.data.workbook import Workbook, write_workbook
 from poisonlp.errors import InputError
 from poisonlp.files import PathLike
@@ -59,8 +62,7 @@ def open_table(source: Any, expected: Expected, sheet: str | None = None) -> Tab
     if isinstance(source, Table):
         return source
     if not is_path(source):
-        frame = _to_polars(source)
-        return Table("dataframe", frame, tuple(frame.collect_schema()))
+        return open_frame(source)
     path = Path(source)
     if path.suffix.lower() in _UNREAD:
         raise InputError(f"{path}: cannot read {path.suffix} files; the formats are {', '.join(FORMATS)}")
@@ -71,8 +73,7 @@ def open_table(source: Any, expected: Expected, sheet: str | None = None) -> Tab
             raise InputError(f"{path}: the file is empty")
         match format_of(path):
             case "parquet":
-                frame = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
-                return Table(str(path), frame, tuple(frame.collect_schema()))
+                return Parquet.open(path)
             case "jsonl":
                 return JsonLines.open(path)
             case "xlsx":
@@ -82,21 +83,6 @@ def open_table(source: Any, expected: Expected, sheet: str | None = None) -> Tab
         return Delimited.open(path, expected)
     except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or first_line(error)}") from error
-
-
-def _to_polars(source: Any) -> pl.LazyFrame:
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        return source.lazy().clone()
-    try:
-        if isinstance(source, Mapping | list):
-            return pl.LazyFrame(source, infer_schema_length=None, strict=False)
-        import narwhals
-
-        return narwhals.from_native(source).lazy().collect().to_polars().lazy()
-    except (TypeError, ValueError, ImportError, pl.exceptions.PolarsError) as error:
-        raise InputError(
-            f"cannot read this {type(source).__name__} as a table: {first_line(error)}"
-        ) from error
 
 
 def write_frame(frame: pl.LazyFrame, path: Path) -> None:
@@ -111,10 +97,18 @@ def _sink(frame: pl.LazyFrame, path: Path) -> None:
         case "parquet":
             frame.sink_parquet(path)
         case "jsonl":
-            frame.sink_ndjson(path)
+            _spelt_out(frame, has_text).sink_ndjson(path)
         case "xlsx":
             write_workbook(frame, path)
         case _:
-            types = frame.collect_schema().values()
-            flat = (as_text(pl.nth(index), dtype) for index, dtype in enumerate(types) if dtype.is_nested())
-            frame.with_columns(flat).sink_csv(path, separator="\t" if kind == "tsv" else ",")
+            flat = _spelt_out(frame, lambda dtype: has_text(dtype) and not dtype.is_nested())
+            flat.sink_csv(path, separator="\t" if kind == "tsv" else ",")
+
+
+def _spelt_out(frame: pl.LazyFrame, fits: Callable[[DataType], bool]) -> pl.LazyFrame:
+    """With labels in place of the columns whose type does not fit the format."""
+    return frame.with_columns(
+        as_text(pl.selectors.by_name(name).as_expr(), dtype).alias(name)
+        for name, dtype in frame.collect_schema().items()
+        if not fits(dtype)
+    )

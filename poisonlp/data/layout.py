@@ -1,11 +1,12 @@
 """Which column plays which role in a log."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+from poisonlp.data.labels import label
 from poisonlp.data.table import Table, fold, listing
 from poisonlp.errors import InputError, require_choice
 
@@ -68,10 +69,12 @@ def is_standard(name: str) -> bool:
     return fold(name) in _STANDARD or bool(_PREFIXED.fullmatch(name))
 
 
-def split(names: str | Sequence[object] | None) -> list[str]:
+def split(names: object) -> list[str]:
+    """A list of labels, from a text with commas, from several values or from one."""
     if names is None or isinstance(names, str):
         return [name.strip() for name in names.split(",")] if names else []
-    return [str(name).strip() for name in names]
+    values = names if isinstance(names, Iterable) else [names]
+    return [label(value).strip() for value in values]
 
 
 @dataclass(frozen=True)

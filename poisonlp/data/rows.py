@@ -4,6 +4,7 @@ The coded rows are split into parts of whole episodes. There is one part, unless
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -14,17 +15,20 @@ import polars as pl
 
 from poisonlp.arrays import Ints
 from poisonlp.data.filters import Condition, conditions
+from poisonlp.data.labels import JOINER, identity
 from poisonlp.data.layout import MAX_PLAYERS, Layout, Reading, split
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.spool import Spool
 from poisonlp.data.table import ROW, Table, listing
-from poisonlp.data.values import JOINER, Numbers, Vocabulary, in_order, key, whole_numbers
+from poisonlp.data.values import MISSING, Numbers, Vocabulary, in_order, key, places, whole_numbers
 from poisonlp.errors import InputError
 
 STREAM_ROWS = 20_000_000
 PART_ROWS = 2_000_000
 MAX_PARTS = 256
 START = "start"
+# NumPy prints only the ends of a long array, and Python prints an object's address.
+_UNFAITHFUL = re.compile(r"^\[.*\s\.\.\.,?\s|object at 0x", re.DOTALL)
 
 Columns = dict[str, Any]
 SizeCheck = Callable[[tuple[int, ...]], None]
@@ -83,9 +87,10 @@ class Coder:
         table, spool = self.table, Spool(self.streamed)
 
         def code(batch: pl.DataFrame) -> Columns:
-            for condition in self.filters:
-                batch = condition.keep(batch)
-            return _arrays(self._code(batch)) if len(batch) else {}
+            with table.reading():
+                for condition in self.filters:
+                    batch = condition.keep(batch)
+                return _arrays(self._code(batch)) if len(batch) else {}
 
         columns = [*self.layout.used, *(condition.column for condition in self.filters)]
         batches = filter(None, overlapped(code, table.batches(columns)))
@@ -156,7 +161,7 @@ class Coder:
         return rows
 
     def _episode_part(self, column: str) -> pl.Expr:
-        if self.table.schema[column].is_integer():
+        if self.table.schema[column].is_integer() or self.table.schema[column] == pl.Binary:
             return pl.selectors.by_name(column).as_expr()
         text = self.table.text(column).str.strip_chars()
         return pl.when(text != "").then(text)
@@ -181,48 +186,72 @@ class Coder:
     def _coding(self) -> Coding:
         layout = self.layout
         players = layout.players or tuple(self._labels(self.players.texts(), layout.player))
-        seats = self.players.positions(players)
-        words, columns = self.actions, layout.actions
-        seen = [vocabulary.texts() for vocabulary in words]
+        seats = places(self.players.texts(), players)
+        texts, columns = [vocabulary.texts() for vocabulary in self.actions], layout.actions
+        played = texts
         if layout.player:
-            moves = [(seats[player], seen[0][action]) for player, own in self.moves.items() for action in own]
-            seen = [[action for player, action in moves if player == seat] for seat in range(len(players))]
-            words, columns = words * len(players), columns * len(players)
-        actions = tuple(map(self._action_labels, seen, columns))
+            moves = [
+                (seats[player], texts[0][action]) for player, own in self.moves.items() for action in own
+            ]
+            played = [[action for player, action in moves if player == seat] for seat in range(len(players))]
+            texts, columns = texts * len(players), columns * len(players)
+        actions = tuple(map(self._action_labels, played, columns))
         self.check_size((1, 1, *map(len, actions)))
-        states, visited = self._states(actions)
+        state_texts = self._state_texts()
+        states, visited = self._states(state_texts, actions)
         return Coding(
             self.table,
             layout,
             self.reading,
             Names(min(self.first_steps, default=0), tuple(states), visited, players, actions),
-            self.states.positions(states),
+            places(state_texts, states),
             seats,
-            [vocabulary.positions(labels) for vocabulary, labels in zip(words, actions, strict=True)],
+            list(map(places, texts, actions)),
             self.flags.flags(),
         )
 
-    def _states(self, actions: Sequence[Sequence[str]]) -> tuple[list[str], int]:
+    def _state_texts(self) -> list[str]:
+        """By code. The next-state column has gaps where episodes end, which changes how it is written."""
+        texts = self.states.texts()
+        if not self.layout.next_state:
+            return texts
+        played = {texts[code] for code in self.visited}
+
+        def meant(text: str) -> str:
+            if all(part.lower() in MISSING for part in text.split(JOINER)):
+                return ""
+            whole = re.sub(r"[.,]0+(?=\||$)", "", text)
+            return whole if whole in played else text
+
+        return [text if text in played else meant(text) for text in texts]
+
+    def _states(self, texts: Sequence[str], actions: Sequence[Sequence[str]]) -> tuple[list[str], int]:
         if self.reading.state_from:
             sizes = tuple(map(len, actions))
             self.check_size((1, math.prod(sizes) + 1, *sizes))
             return [START, *map(JOINER.join, product(*actions))], math.prod(sizes) + 1
         if not self.layout.state:
             return ["0"], 1
-        texts = self.states.texts()
         played = self._labels([texts[code] for code in self.visited] or texts, self.layout.state)
         return [*played, *in_order(list(set(texts) - {"", *played}))], len(played)
 
     def _labels(self, texts: Sequence[str], columns: Sequence[str]) -> list[str]:
-        labels = set(texts) - {""}
+        labels = in_order(list(set(texts) - {""}))
+        column = f"{self.table.name}: column {listing(columns)}"
         if not labels:
-            raise InputError(f"{self.table.name}: column {listing(columns)} is blank or skipped in every row")
-        return in_order(list(labels))
+            raise InputError(f"{column} is blank or skipped in every row")
+        if printed := next(filter(_UNFAITHFUL.search, labels), None):
+            raise InputError(
+                f"{column} has {printed[:80]!r}, which is how a value was printed, and not the value; "
+                "log a label that tells the values apart"
+            )
+        return labels
 
     def _action_labels(self, texts: Sequence[str], column: str) -> tuple[str, ...]:
         """In the order of the column's type, if it declares one."""
-        skipped, declared = set(split(self.reading.skip_actions)), self.table.schema[column]
-        labels = self._labels([text for text in texts if text not in skipped], [column])
+        skipped = set(map(identity, split(self.reading.skip_actions)))
+        labels = self._labels([text for text in texts if identity(text) not in skipped], [column])
+        declared = self.table.schema[column]
         if isinstance(declared, pl.Enum):
             order = dict.fromkeys(declared.categories.str.strip_chars())
             return tuple(filter(set(labels).__contains__, order))

@@ -15,6 +15,7 @@ from typing import Any
 import polars as pl
 
 from poisonlp.arrays import Floats
+from poisonlp.data.labels import as_text, has_text
 from poisonlp.data.patch import Patch
 from poisonlp.errors import InputError
 
@@ -28,7 +29,7 @@ Expected = Callable[[str], bool]
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A Parquet file or a dataframe. Other formats are subclasses.
+    """A polars dataframe. Files and other libraries' tables are subclasses.
 
     header: the names as written, where those of `frame` are made distinct.
     first_row: the number that the user sees for row 0.
@@ -46,6 +47,14 @@ class Table:
     @cached_property
     def height(self) -> int:
         return int(self.collect(self.frame.select(pl.len())).item())
+
+    @property
+    def named_columns(self) -> list[str]:
+        """Without the row names that pandas and R write first, or pandas' name for them in Parquet."""
+        columns = self.schema.names()
+        if len(columns) > 1 and not self.header[0]:
+            return columns[1:]
+        return [column for column in columns if column != "__index_level_0__"]
 
     @property
     def points_may_group(self) -> bool:
@@ -112,12 +121,14 @@ class Table:
 
     @cached_property
     def blank_rows(self) -> pl.Series:
-        blank = pl.all_horizontal(
+        blanks = [
             self.text(column).str.strip_chars().fill_null("") == ""
+            if has_text(dtype) and not dtype.is_nested()
+            else pl.selectors.by_name(column).is_null()
             for column, dtype in self.schema.items()
-            if not (dtype.is_nested() or dtype in (pl.Binary, pl.Object, pl.Duration))
-        )
-        return self.collect(self.frame.with_row_index(ROW).filter(blank).select(ROW)).to_series()
+        ]
+        rows = self.frame.with_row_index(ROW).filter(blanks).select(ROW)
+        return self.collect(rows).to_series()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -138,12 +149,10 @@ class Table:
         def apply(batch: pl.DataFrame) -> pl.DataFrame:
             start = batch[ROW][0] if len(batch) else 0
             for name, values in zip(patch.columns, patch.values(start, start + len(batch)).T, strict=True):
-                new = pl.Series(name, values, nan_to_null=True)
-                if name in textual:
-                    new = spell(new, patch.mark).fill_null(batch[name])
-                elif name in batch:
-                    new = new.fill_null(numbers(batch[name]) if numbers else batch[name].cast(pl.Float64))
-                batch = batch.with_columns(new)
+                old = batch.get_column(name, default=None)
+                if numbers and old is not None:
+                    old = numbers(old)
+                batch = batch.with_columns(self.merged(name, old, values, patch.mark))
             return batch.drop(ROW)
 
         return self.frame.with_row_index(ROW).map_batches(
@@ -155,10 +164,29 @@ class Table:
             slice_pushdown=False,
         )
 
+    def merged(self, name: str, old: pl.Series | None, values: Floats, mark: str) -> pl.Series:
+        """A column's old cells with the new values put in. Text stays text, and other types become floats."""
+        new = pl.Series(name, values, nan_to_null=True)
+        if old is None:
+            return new
+        if old.dtype == pl.String:
+            return spell(new, mark).fill_null(old)
+        return new.fill_null(as_floats(old))
+
+    def check_rewrite(self, columns: Sequence[str]) -> None:
+        """Refuse if a copy in the table's own format could not be trusted to keep these columns' values."""
+
     def rewrite(self, patch: Patch, path: Path) -> list[str]:
         """Write a patched copy in the table's own format, and return anything the user should know."""
-        self.patched(patch).sink_parquet(path)
-        return self.widened(patch)
+        raise InputError(f"{self.name}: only a file can be copied in its own format")
+
+    def restored(self, poisoned: pl.LazyFrame, columns: Sequence[str]) -> Any:
+        """The patched table, whose `columns` are new, as a dataframe of the caller's own kind."""
+        return self.collect(poisoned)
+
+    def conversion_notes(self) -> list[str]:
+        """What a copy in another format does not keep."""
+        return []
 
     def stored(self, column: str, values: Floats, mark: str) -> pl.Series:
         """New cells for a format that types each one: numbers, or text beside decimal commas."""
@@ -173,13 +201,17 @@ class Table:
         ]
 
 
-def as_text(values: pl.Expr, dtype: Any) -> pl.Expr:
-    """Labels of any type as text. 1.0 is 1, since one missing value turns whole numbers into floats."""
-    if dtype.is_float():
-        return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    if isinstance(dtype, pl.List | pl.Array):
-        return values.cast(pl.List(dtype.inner)).list.eval(as_text(pl.element(), dtype.inner)).list.join(" ")
-    return values.struct.json_encode() if dtype == pl.Struct else values.cast(pl.String)
+def column_text(values: pl.Series) -> pl.Series:
+    if values.dtype == pl.String:
+        return values
+    return values.to_frame().select(as_text(pl.first(), values.dtype).alias(values.name)).to_series()
+
+
+def as_floats(values: pl.Series) -> pl.Series:
+    """Null where a value is not a number. A vector of one number, as vector environments log it, is one."""
+    if not (values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.String)):
+        values = column_text(values)
+    return values.cast(pl.Float64, strict=False)
 
 
 def spell(values: pl.Series, mark: str, guarded: bool = False) -> pl.Series:
@@ -191,7 +223,7 @@ def spell(values: pl.Series, mark: str, guarded: bool = False) -> pl.Series:
 
 
 def fold(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.replace("\u200b", "").strip()).casefold()
+    return re.sub(r"[\s._-]+", "_", name.replace("\u200b", "").strip()).casefold()
 
 
 def distinct(header: Sequence[str]) -> list[str]:

@@ -1,7 +1,7 @@
 """Cells as labels, numbers and flags. Nothing is inferred: each column is read as what its role says."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,13 +10,14 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Ints
-from poisonlp.data.table import ROW, Table
+from poisonlp.data.labels import JOINER, identity
+from poisonlp.data.table import ROW, Table, column_text
 
 BLANK = -1
-JOINER = "|"
-_FLAGS = dict.fromkeys(("", "false", "f", "no", "n", "0", "0.0"), 0) | dict.fromkeys(
-    ("true", "t", "yes", "y", "1", "1.0"), 1
-)
+MISSING = frozenset(("", "na", "nan", "<na>", "none", "null"))
+"""How R, NumPy, pandas, Python and databases write that there is no value, in lower case."""
+_FLAGS = dict.fromkeys((*MISSING, "false", "f", "no", "n", "0"), 0)
+_FLAGS |= dict.fromkeys(("true", "t", "yes", "y", "1"), 1)
 _NUMERIC = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -49,22 +50,30 @@ class Vocabulary:
         return (text.cast(self._anchor.dtype).to_physical() + 1).fill_null(0)
 
     def texts(self) -> list[str]:
-        """By code, without the spaces around them."""
-        return ["", *self._categories.to_series().str.strip_chars().fill_null("")]
+        """By code, without the spaces around them. A value that is spelt in several ways has the shortest."""
+        texts = ["", *self._categories.to_series().str.strip_chars().fill_null("")]
+        identities = list(map(identity, texts))
+        shortest: dict[str, str] = {}
+        for value, text in zip(identities, texts, strict=True):
+            known = shortest.setdefault(value, text)
+            if (len(text), text) < (len(known), known):
+                shortest[value] = text
+        return [shortest[value] for value in identities]
 
     def __len__(self) -> int:
         return self._categories.to_series().str.strip_chars().replace("", None).drop_nulls().n_unique()
 
-    def positions(self, labels: Sequence[str]) -> Ints:
-        """By code, the text's position among `labels`, or BLANK."""
-        position = {label: index for index, label in enumerate(labels)}
-        return np.array(
-            [position.get(text, BLANK) for text in self.texts()], np.min_scalar_type(-len(labels) - 1)
-        )
-
     def flags(self) -> Ints:
-        """By code, 1 for true, 0 for false or blank, and BLANK for anything else."""
-        return np.array([_FLAGS.get(text.lower(), BLANK) for text in self.texts()], np.int8)
+        """By code, 1 for true, 0 for false or missing, and BLANK for anything else."""
+        # A vector environment logs [ True].
+        words = (identity(text.strip("[ ]")).lower() for text in self.texts())
+        return np.array([_FLAGS.get(word, BLANK) for word in words], np.int8)
+
+
+def places(texts: Sequence[str], labels: Sequence[str]) -> Ints:
+    """Each text's position among the labels, or BLANK."""
+    position = {label: index for index, label in enumerate(labels)}
+    return np.array([position.get(text, BLANK) for text in texts], np.min_scalar_type(-len(labels) - 1))
 
 
 def _grouped(group: str, mark: str) -> str:
@@ -82,7 +91,7 @@ class Numbers:
     def __call__(self, values: pl.Series) -> pl.Series:
         if values.dtype.is_numeric() or values.dtype == pl.Boolean:
             return values.cast(pl.Float64)
-        values = values.cast(pl.String)
+        values = column_text(values)
         settled = self.decimal or self.table.points_may_group or "mark" in vars(self)
         plain = values.str.replace(",", ".", literal=True) if settled and self.mark == "," else values
         if plain is values or not values.str.contains(".", literal=True).any():
@@ -155,10 +164,16 @@ def _tidy(text: pl.Expr) -> pl.Expr:
 
 def whole_numbers(values: pl.Series) -> pl.Series:
     """Int64, and null where a value is not a whole number."""
-    if not values.dtype.is_float():
-        values = values if values.dtype.is_integer() else values.cast(pl.String)
-        if not (plain := values.cast(pl.Int64, strict=False)).has_nulls():
-            return plain
-    text = values.cast(pl.String).str.strip_chars()
-    # Three zeros after a mark could be a thousand.
-    return text.str.replace(r"[.,](0{1,2}|0{4,})$", "").cast(pl.Int64, strict=False)
+    if not values.dtype.is_integer():
+        values = column_text(values)
+    if not (plain := values.cast(pl.Int64, strict=False)).has_nulls():
+        return plain
+    # A decimal comma may stand before zeros, but three of them could be a thousand.
+    texts = values.cast(pl.String).str.strip_chars().str.replace(r",(0{1,2}|0{4,})$", "")
+    return each_distinct(texts, identity).cast(pl.Int64, strict=False)
+
+
+def each_distinct(texts: pl.Series, function: Callable[[str], str]) -> pl.Series:
+    """The function of each text, called once for all that are equal."""
+    distinct = texts.drop_nulls().unique()
+    return texts.replace(distinct, pl.Series(map(function, distinct), dtype=pl.String))

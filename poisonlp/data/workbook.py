@@ -15,7 +15,7 @@ from poisonlp.data.table import (
     MAX_TITLE_ROWS,
     Expected,
     Table,
-    as_text,
+    column_text,
     distinct,
     first_line,
     header_score,
@@ -79,7 +79,7 @@ def write_workbook(frame: pl.LazyFrame, path: Path) -> None:
         raise InputError(f"{path.name}: a sheet holds at most {MAX_ROWS:,} rows; write CSV or Parquet")
     for position, column in enumerate(rows, 1):
         if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
-            column = pl.select(as_text(pl.lit(column), column.dtype).alias(column.name)).to_series()
+            column = column_text(column)
         for row, value in enumerate([column.name, *column], 1):
             try:
                 cell = book.active.cell(row, position, value)

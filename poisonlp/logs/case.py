@@ -9,6 +9,7 @@ import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.data.formats import format_of, is_path
+from poisonlp.data.labels import positions
 from poisonlp.data.layout import Reading, split
 from poisonlp.data.table import listing
 from poisonlp.errors import InputError
@@ -163,7 +164,7 @@ def _names_file(value: Any, folder: Path) -> bool:
 def _is_table(value: Any) -> bool:
     if isinstance(value, str):
         return _names_file(value, Path())
-    return not isinstance(value, list | tuple | np.ndarray | int | float)
+    return not isinstance(value, list | tuple | np.ndarray | np.generic | int | float)
 
 
 def _lookup(log: Log, model: Model, table: Any) -> Lookup:
@@ -177,26 +178,25 @@ def _target(log: Log, model: Model, target: Any) -> Ints:
     if np.ndim(target) > 1:
         return target
     players = model.labels.players
-    if not isinstance(target, str):
-        target = [
-            f"{label:.15g}" if isinstance(label, float) else label
-            for label in np.atleast_1d(np.array(target, object))
-        ]
-    labels = [target] if len(players) == 1 and target in model.labels.actions[0] else split(target)
+    labels = split(target)
+    # One player's action may itself hold commas.
+    if len(players) == 1 and isinstance(target, str) and positions([target], model.labels.actions[0]) != [-1]:
+        labels = [target]
     if len(labels) != len(players):
         raise InputError(
             f"{log.table.name}: the target must be a table's file, or one action for each of the "
             f"{len(players)} players ({listing(players)}), not {listing(labels)!r}"
         )
+    chosen = []
     for player, label, actions in zip(players, labels, model.labels.actions, strict=True):
-        if label not in actions:
+        [action] = positions([label], actions)
+        if action < 0:
             raise InputError(
                 f"{log.table.name}: the target action {label!r} is unknown; "
                 f"player {player} has {listing(actions)}"
             )
-    return np.array(
-        [actions.index(label) for label, actions in zip(labels, model.labels.actions, strict=True)]
-    )
+        chosen.append(action)
+    return np.array(chosen)
 
 
 def _weights(log: Log, model: Model, weights: Any) -> Floats:
@@ -218,7 +218,7 @@ def _weights(log: Log, model: Model, weights: Any) -> Floats:
 def _locks(log: Log, model: Model, players: Any, cells: Any) -> Bools | None:
     if players is None and cells is None:
         return None
-    chosen = split([players] if isinstance(players, int) else players)
+    chosen = split(players)
     for player in set(chosen) - set(model.labels.players):
         raise InputError(
             f"lock_players: there is no player {player!r}; they are {listing(model.labels.players)}"

@@ -85,9 +85,12 @@ class Log:
         self.inputs.extend([Path(table).resolve()] if is_path(table) else [])
         return lookup
 
-    def check_output(self, out: PathLike) -> None:
-        """Refuse now what `write` would refuse, so that no solve is wasted."""
-        writeback.check_destination(self, Path(out))
+    def check_output(self, out: PathLike, model: Model | None = None) -> None:
+        """Refuse now what `write` would refuse, so that no solve is wasted.
+
+        The model's reward range can show that no edit takes a row out of a `where` on the rewards.
+        """
+        writeback.check_destination(self, Path(out), model)
 
     def write(self, result: "Result", out: PathLike) -> writeback.Written:
         """Write the poisoned log atomically, verified as written. The format follows the suffix of `out`."""

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.data.formats import open_table
+from poisonlp.data.labels import positions
 from poisonlp.data.layout import Layout, is_standard
 from poisonlp.data.nfg import Payoffs
 from poisonlp.data.table import ROW, fold, listing
@@ -28,7 +29,7 @@ class Lookup:
         known = {fold(name) for name in (*layout.used, "weight", "probability")}
         self.table = table = open_table(source, lambda name: is_standard(name) or fold(name) in known)
         self.layout, self.labels = layout, labels
-        batches = list(table.batches(table.schema.names()))
+        batches = list(table.batches(table.named_columns))
         if not sum(map(len, batches)):
             raise InputError(f"{table.name}: there are no rows")
         self.rows = pl.concat(batches)
@@ -127,9 +128,11 @@ class Lookup:
         return np.r_[values, np.full((1, values.shape[1]), np.nan)][first].reshape(*sizes, -1)
 
 
-def _positions(values: pl.Series, labels: Sequence[Any]) -> Ints:
-    positions = values.replace_strict(list(labels), range(len(labels)), default=-1, return_dtype=pl.Int64)
-    return positions.fill_null(-1).to_numpy()
+def _positions(values: pl.Series, labels: Sequence[object]) -> Ints:
+    texts = values.cast(pl.String)
+    distinct = texts.drop_nulls().unique()
+    found = positions(distinct, map(str, labels))
+    return texts.replace_strict(distinct, found, default=-1, return_dtype=pl.Int64).fill_null(-1).to_numpy()
 
 
 def read_target(lookup: Lookup, model: Model) -> Ints:

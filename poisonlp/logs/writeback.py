@@ -1,5 +1,6 @@
 """Writing a poisoned copy of a log. The draft is read back before it takes its name."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,11 +9,13 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Floats
+from poisonlp.data.filters import Condition, conditions
 from poisonlp.data.formats import FORMATS, format_of, open_table, write_frame
+from poisonlp.data.frames import Pandas
 from poisonlp.data.nfg import write_nfg
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.patch import Patch
-from poisonlp.data.table import ROW, first_line
+from poisonlp.data.table import ROW
 from poisonlp.data.values import Numbers
 from poisonlp.errors import InputError, import_extra
 from poisonlp.files import atomic_write, check_output
@@ -36,8 +39,12 @@ class Written:
     notes: tuple[str, ...]
 
 
-def check_destination(log: "Log", out: Path) -> None:
+def check_destination(log: "Log", out: Path, model: "Model | None") -> None:
     check_output(out, log.inputs)
+    _check_filters(log, model)
+    if _same_format(log, out):
+        tested = (Condition(text, log.table, None).column for text in conditions(log.reading.where))
+        log.table.check_rewrite([*log.layout.used, *tested])
     if not (format_of(out) or _same_format(log, out)):
         raise InputError(f"{out}: the suffix must say which format to write: {', '.join(FORMATS)}")
     if format_of(out) == "xlsx":
@@ -47,7 +54,7 @@ def check_destination(log: "Log", out: Path) -> None:
 
 
 def write(log: "Log", result: "Result", out: Path) -> Written:
-    check_destination(log, out)
+    check_destination(log, out, result.problem.model)
     changes = _changes(log, result)
     with atomic_write(out, log.inputs) as draft:
         if format_of(out) == "nfg" and not _same_format(log, out):
@@ -59,20 +66,31 @@ def write(log: "Log", result: "Result", out: Path) -> Written:
 
 
 def poisoned_frame(log: "Log", result: "Result") -> Any:
-    patch = _typed_patch(log, _changes(log, result))
-    frame = log.table.collect(log.table.patched(patch, log.numbers))
-    if log.file or isinstance(log.source, pl.DataFrame | dict | list) or log.exact:
-        return frame
-    if isinstance(log.source, pl.LazyFrame):
-        return frame.lazy()
-    import narwhals
+    _check_filters(log, result.problem.model)
+    patch, frame = _converted(log, _changes(log, result))
+    return log.table.restored(frame, patch.columns)
 
-    native = narwhals.from_native(log.source).lazy().collect()
-    columns = (
-        narwhals.new_series(name, frame[name].to_numpy(), backend=native.implementation)
-        for name in patch.columns
-    )
-    return native.with_columns(*columns).to_native()
+
+def _check_filters(log: "Log", model: "Model | None") -> None:
+    """A copy is verified on the rows that were read, so an edit must not take one of them out."""
+    rewards = list(log.numbers.columns)
+    for text in conditions(log.reading.where):
+        condition = Condition(text, log.table, log.reading.decimal)
+        if condition.column not in rewards:
+            continue
+        low, high = -math.inf, math.inf
+        if model is not None:
+            ranges = (
+                model.reward_range
+                if log.layout.player
+                else model.reward_range[[rewards.index(condition.column)]]
+            )
+            low, high = ranges.min(), ranges.max()
+        if not condition.keeps_all(low, high):
+            raise InputError(
+                f"{log.table.name}: --where {text!r} tests a reward, so an edited row could stop meeting it, "
+                "and the copy would pose another problem; choose the rows by a column that is not edited"
+            )
 
 
 def _same_format(log: "Log", out: Path) -> bool:
@@ -93,31 +111,49 @@ def _patch(log: "Log", changes: Changes) -> Patch:
     return Patch(changes.values, positions, log.numbers.mark_in_use)
 
 
-def _typed_patch(log: "Log", changes: Changes) -> Patch:
+def _converted(log: "Log", changes: Changes) -> tuple[Patch, pl.LazyFrame]:
     """For a copy in another format, where even unchanged rewards should be numbers rather than text."""
     patch = _patch(log, changes)
+    if _has_words_for_rewards(log):
+        return patch, log.table.patched(patch)
     positions = {
         name: index
         for index, name in enumerate(log.numbers.columns)
         if name in patch.columns or log.table.schema[name] == pl.String
     }
-    return replace(patch, positions=positions, mark=".")
+    patch = replace(patch, positions=positions, mark=".")
+    return patch, log.table.patched(patch, log.numbers)
+
+
+def _has_words_for_rewards(log: "Log") -> bool:
+    """A filtered or skipped row may hold one, which a column of numbers would lose."""
+    texts = [name for name in log.layout.rewards if log.table.schema[name] == pl.String]
+    if not texts or not (log.reading.where or log.reading.skip_actions is not None):
+        return False
+    return any(
+        (batch[name].filter(log.numbers(batch[name]).is_null()).str.strip_chars() != "").any()
+        for batch in log.table.batches(texts)
+        for name in texts
+    )
 
 
 def _write_table(log: "Log", changes: Changes, draft: Path) -> list[str]:
-    same = _same_format(log, draft)
-    patch = (_patch if same else _typed_patch)(log, changes)
-    try:
-        if same:
-            notes = log.table.rewrite(patch, draft)
+    table, sheet = log.table, None
+    if _same_format(log, draft):
+        patch, sheet = _patch(log, changes), getattr(table, "sheet", None)
+        notes = table.rewrite(patch, draft)
+    else:
+        patch, frame = _converted(log, changes)
+        notes = table.widened(patch)
+        if isinstance(table, Pandas) and format_of(draft) == "parquet":
+            table.write_parquet(frame, patch.columns, draft)
         else:
-            write_frame(log.table.patched(patch, log.numbers), draft)
-            notes = log.table.widened(patch)
-            notes += ["this file reads as a log, not an exact game: give its range and radii"] * log.exact
-    except pl.exceptions.PolarsError as error:
-        raise InputError(f"{draft.name}: cannot write: {first_line(error)}") from error
+            write_frame(frame, draft)
+            notes += table.conversion_notes()
+        if log.exact:
+            notes.append("this file reads as a log, not an exact game: give its range and radii")
     if patch.columns:
-        _read_back(log, patch, draft, getattr(log.table, "sheet", None) if same else None)
+        _read_back(log, patch, draft, sheet)
     return notes
 
 
@@ -126,7 +162,9 @@ def _write_means(model: "Model", means: Floats, draft: Path) -> list[str]:
         raise InputError(f"{draft.name}: an .nfg file needs every payoff, but some were never played")
     payoffs = means[0, 0] if means.shape[-1] == len(model.action_counts) else means[0, 0] * [1, -1]
     write_nfg(draft, payoffs, model.labels.players, model.labels.actions)
-    return ["the file holds each joint action's mean rewards, not the plays"] * bool(model.counts.max() > 1)
+    if model.counts.max() > 1:
+        return ["the file holds each joint action's mean rewards, not the plays"]
+    return []
 
 
 def _read_back(log: "Log", patch: Patch, draft: Path, sheet: str | None) -> None:

@@ -92,7 +92,7 @@ def test_a_decimal_after_thousands_of_whole_numbers(tmp_path):
 
 @pytest.mark.parametrize("suffix", READERS)
 def test_awkward_labels_stay_text_in_an_all_zero_game(tmp_path, suffix):
-    labels = ("#N/A", "01", "1", "1.0", "=1+1", "NA", "TRUE", "null")
+    labels = ("#N/A", "01", "1", "1.10", "=1+1", "NA", "TRUE", "null")
     case, result = solved(pl.DataFrame({"action": labels, "reward": 0}), target="01")
     case.log.write(result, tmp_path / f"first{suffix}")
     case, result = solved(tmp_path / f"first{suffix}", target="=1+1")
@@ -169,3 +169,22 @@ def test_nothing_is_written_unless_all_is_well(tmp_path, monkeypatch):
         case.log.write(result, out)
     assert out.read_text() == "precious"
     assert len(list(tmp_path.iterdir())) == 2
+
+
+@pytest.mark.parametrize("where", ["reward_1<2", "reward_2>=-1", "reward_1!=0.5"])
+def test_a_filter_that_an_edit_could_undo_is_refused(tmp_path, where):
+    case, result = solved(random_log(), where=where, pool=True)
+    with pytest.raises(InputError, match=f"--where '{where}' tests a reward"):
+        case.log.check_output(tmp_path / "out.csv")
+    with pytest.raises(InputError, match="tests a reward"):
+        case.log.write(result, tmp_path / "out.csv")
+    with pytest.raises(InputError, match="tests a reward"):
+        case.log.poisoned(result)
+
+
+@pytest.mark.parametrize("suffix", READERS)
+def test_filters_that_every_reward_in_the_range_meets(tmp_path, suffix):
+    (tmp_path / "log.csv").write_text("action,reward\na,0\nb,1\na,lost\nb,-999\n")
+    options = {"where": ["reward!=lost", "reward>=-2"], "target": "a"}
+    case, result = solved(tmp_path / "log.csv", **options)
+    assert holds(case.log.write(result, tmp_path / f"out{suffix}").path, **options)
