@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -25,6 +25,7 @@ SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 18
 _CHUNK_BYTES = 1 << 20
 _SURPLUS = "\0surplus"
+_COMMENT = re.compile(r"^# (?=\w)")
 _QUOTE, _RETURN = b'"\r'
 
 
@@ -49,6 +50,8 @@ class Delimited(Table):
             separator, header, rows, length = _find_header(lines, expected)
             if not any(header):
                 raise InputError(f"{path}: the file is empty")
+            if _has_row_names(lines[length:], separator, len(header)):
+                header = ["", *header]
             body = min(len("".join(lines[:length]).encode()), len(data))
             # Where no cell opens with a quote, one inside a cell (5" disk) is an ordinary character.
             quoted = data.find(b'"', body) >= 0 and bool(
@@ -97,7 +100,8 @@ class Delimited(Table):
             if surplus.null_count() < len(batch) and (found := surplus.str.strip_chars() != "").any():
                 raise InputError(
                     f"{self.place(batch[ROW].filter(found)[0])}: more cells than the header's "
-                    f"{len(self.header)}; a cell that holds {self.separator!r} must be in quotes"
+                    f"{len(self.header)}; a cell that holds {self.separator!r} must be in quotes, "
+                    "and a column of row names needs a cell in the header"
                 )
             yield batch.drop(_SURPLUS)
 
@@ -191,19 +195,53 @@ class Delimited(Table):
         return '"' + text + '"' if mark == self.separator else text
 
 
-def _find_header(lines: list[str], expected: Expected) -> tuple[str, list[str], int, int]:
-    """The separator and the header, and how many rows and lines there are up to its end."""
-    lines = [lines[0].removeprefix("\ufeff"), *lines[1:]]
+class _Header(NamedTuple):
+    """rows, lines: how many of each there are up to its end."""
+
+    separator: str
+    cells: list[str]
+    rows: int
+    lines: int
+
+
+def _find_header(lines: list[str], expected: Expected) -> _Header:
+    # NumPy's savetxt writes the header as a comment.
+    lines = [_COMMENT.sub("", lines[0].removeprefix("\ufeff")), *lines[1:]]
     expected = cache(expected)
-    best: Any = ((-1,), (",", [], 0, 0))
-    for separator in SEPARATORS:
+
+    def score(header: _Header) -> tuple[int, ...]:
+        return *header_score(header.cells, expected), -header.rows, len(header.cells)
+
+    best = max(_first_rows(lines, SEPARATORS), key=score, default=_Header(",", [], 0, 0))
+    # NumPy and R separate by spaces. So do the words of a title, so spaces come last.
+    if len(best.cells) == 1:
+        spaced = (header for header in _first_rows(lines, " ") if sum(map(expected, header.cells)) > 1)
+        return max(spaced, key=score, default=best)
+    return best
+
+
+def _first_rows(lines: list[str], separators: str) -> Iterator[_Header]:
+    for separator in separators:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):
             for row, cells in enumerate(islice(reader, MAX_TITLE_ROWS), 1):
-                score = (*header_score(cells, expected), -row, len(cells))
-                if score > best[0]:
-                    best = score, (separator, [cell.strip() for cell in cells], row, reader.line_num)
-    return best[1]
+                yield _Header(separator, [cell.strip() for cell in cells], row, reader.line_num)
+
+
+def _has_row_names(lines: list[str], separator: str, width: int) -> bool:
+    """R's write.table starts each row with a name of its own, and gives the header no cell for it."""
+    try:
+        rows = list(islice(filter(any, csv.reader(lines, delimiter=separator)), MAX_TITLE_ROWS))
+    except csv.Error:
+        return False
+    # A decimal comma can also add a cell to every row, but not in a file that quotes its text.
+    if separator == "," and not (lines and lines[0].startswith('"')):
+        return False
+    return (
+        all(len(row) == width + 1 for row in rows)
+        and any(row[-1].strip() for row in rows)
+        and len({row[0] for row in rows}) == len(rows)
+    )
 
 
 def _before_return(chunk: Ints, stops: Ints) -> Ints:

@@ -2,12 +2,13 @@ import csv
 import io
 import re
 
+import numpy as np
 import polars as pl
 import pytest
 
 from poisonlp import InputError, read_log
 from poisonlp.data import delimited
-from tests.log_samples import holds, random_log, solved, statistics
+from tests.log_samples import CASES, EXACT, exact_cost, holds, random_log, solved, statistics
 
 FRAME = random_log(episodes=80).with_columns(pl.col("state").replace("s1", "café"), note=pl.lit("ok"))
 CLEAN = FRAME.write_csv()
@@ -34,12 +35,12 @@ VARIANTS = {
     "short rows": CLEAN.replace(",ok", "", 50),
     "typographic minus": CLEAN.replace("-", "−"),
 }
-CASES = [pytest.param(text, "utf-8", id=name) for name, text in VARIANTS.items()] + [
+SAVED = [pytest.param(text, "utf-8", id=name) for name, text in VARIANTS.items()] + [
     pytest.param(CLEAN, encoding, id=encoding) for encoding in ("utf-8-sig", "utf-16", "cp1252")
 ]
 
 
-@pytest.mark.parametrize(("text", "encoding"), CASES)
+@pytest.mark.parametrize(("text", "encoding"), SAVED)
 def test_a_file_as_saved_reads_like_the_clean_one_and_only_rewards_change(
     tmp_path, monkeypatch, text, encoding
 ):
@@ -99,3 +100,29 @@ def test_odd_names_of_files_and_columns(tmp_path):
     (tmp_path / "log[1]*.txt").write_text("^a.*$,*,,x,x\na,1,,,\nb,2,,,\n")
     case, result = solved(tmp_path / "log[1]*.txt", actions="^a.*$", rewards="*", target="a")
     assert case.log.write(result, tmp_path / "out.txt").cost == pytest.approx(1.1)
+
+
+@pytest.mark.parametrize("separator", "\t ,;")
+def test_row_names_as_r_writes_them(tmp_path, separator):
+    text = (CASES / "row_names.tsv").read_text().replace("\t", separator)
+    (tmp_path / "log.txt").write_text(text)
+    case, result = solved(tmp_path / "log.txt", **EXACT)
+    assert result.cost == pytest.approx(2.8)
+    copy = case.log.write(result, tmp_path / "out.txt").path
+    assert re.sub(r"[\d.]+\n", "", copy.read_text()) == re.sub(r"[\d.]+\n", "", text)
+    assert holds(copy, **EXACT)
+
+
+def test_a_decimal_comma_in_every_row_is_not_a_row_name(tmp_path):
+    (tmp_path / "log.csv").write_text("episode,action,reward\n1,0,0,5\n2,1,0,7\n")
+    with pytest.raises(InputError, match="row 2: more cells than the header's 3"):
+        read_log(tmp_path / "log.csv")
+
+
+@pytest.mark.parametrize("separator", " ,")
+def test_a_file_from_savetxt(tmp_path, separator):
+    rows = [(0, step, step % 2, 0.2 if step % 2 else 0.8, 0) for step in range(8)]
+    header = separator.join(["state", "step", "action", "reward", "terminated"])
+    np.savetxt(tmp_path / "log.txt", rows, delimiter=separator, header=header)
+    assert read_log(tmp_path / "log.txt").layout.state == ("state",)
+    assert exact_cost(tmp_path / "log.txt", target=1, pool=True) == pytest.approx(2.8)
