@@ -116,6 +116,7 @@ COLUMNS = group(
     next_state=(str, "COL,..", "The next state. Default: that of the episode's next row."),
     terminated=(str, "COL", "Flags the play after which the game was over."),
     truncated=(str, "COL", "Flags the play after which only the recording stopped."),
+    done=(str, "COL", "Flags an episode's last play, without saying which of those it was."),
 )
 READING = group(
     "Reading the log",
@@ -134,6 +135,7 @@ READING = group(
 STEPS = group(
     "Steps and transitions",
     ends=(str, "HOW", "An episode that stops early was terminal (game over) or truncated."),
+    turn_based=(bool, "", "A row is one move, and the player column names the mover.", "--turn-based"),
     pool=(bool, "", "Take every play as a one-shot game.", "--pool/--no-pool"),
     window=(int, "N", "Cut episodes into pieces of N steps."),
     state_from=(str, "RULE", "previous-action: the state is the last joint action."),

@@ -1,7 +1,7 @@
 """Which column plays which role in a log."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -14,7 +14,15 @@ Names = str | list[str] | None
 """Several names are a list, or one text with commas."""
 
 MAX_PLAYERS = 24
-_STANDARD = ("episode", "step", "state", "next_state", "terminated", "truncated", "player")
+FLAGS = ("terminated", "truncated", "done")
+_STANDARD = ("episode", "step", "state", "next_state", *FLAGS, "player")
+# What Gymnasium, Minari, D4RL, d3rlpy, RLlib, RLDS and Stable-Baselines call the flags, in order of trust.
+_OTHER_NAMES = {
+    "terminated": ("terminateds", "termination", "terminations", "terminal", "terminals", "is_terminal"),
+    "truncated": ("truncateds", "truncation", "truncations", "timelimit_truncated", "timeouts"),
+    "done": ("dones", "is_done", "is_last", "episode_terminals"),
+}
+_NEXT_NAMES = ("next_{}", "new_{}", "{}_next")
 _PREFIXED = re.compile(r"(action|reward)(?:[\s_-]+(.+))?", re.IGNORECASE | re.DOTALL)
 
 
@@ -22,6 +30,8 @@ _PREFIXED = re.compile(r"(action|reward)(?:[\s_-]+(.+))?", re.IGNORECASE | re.DO
 class Reading:
     """How to read a log. A column option left as None looks for its own name; "" means that there is none.
 
+    done: flags the end of an episode, without saying whether it was terminated or truncated.
+    turn_based: a row is one move, and `player` is the mover. The rewards are one column for each player.
     where: conditions such as "treatment=A,B" or "round>5". Other rows are no part of the log.
     skip_actions: labels that mean no move. Such plays keep their place in an episode, and count for nothing.
     lock_rows: a column of flags, or one for each player, that marks rewards which must not change.
@@ -40,6 +50,8 @@ class Reading:
     next_state: Names = None
     terminated: str | None = None
     truncated: str | None = None
+    done: str | None = None
+    turn_based: bool = False
     lock_rows: Names = None
     where: str | list[str] | None = None
     skip_actions: Names = None
@@ -55,13 +67,18 @@ class Reading:
             require_choice("state_from", self.state_from, ["previous-action"])
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
+        if self.turn_based and self.state_from:
+            raise InputError("--turn-based takes no --state-from: the state must also say whose turn it is")
+        if self.turn_based and self.payoffs is not None:
+            raise InputError("--turn-based takes no --payoffs: give the log its reward columns")
 
     def expects(self, name: str) -> bool:
-        return is_standard(name) or fold(name) in self._named
+        return is_standard(name) or fold(name) in self.named
 
     @cached_property
-    def _named(self) -> set[str]:
-        roles = (*_STANDARD, "actions", "rewards")
+    def named(self) -> set[str]:
+        """The columns that an option names, folded."""
+        roles = (*_STANDARD, "actions", "rewards", "lock_rows")
         return {fold(name) for role in roles for name in split(getattr(self, role))}
 
 
@@ -79,7 +96,10 @@ def split(names: object) -> list[str]:
 
 @dataclass(frozen=True)
 class Layout:
-    """The table's columns for each role. A wide log has `players`, and a long one a `player` column."""
+    """The table's columns for each role. A wide log has `players`, and a long one a `player` column.
+
+    A long log has a row for each player of a play, unless it is `turn_based`.
+    """
 
     episode: tuple[str, ...]
     step: tuple[str, ...]
@@ -87,39 +107,48 @@ class Layout:
     next_state: tuple[str, ...]
     terminated: tuple[str, ...]
     truncated: tuple[str, ...]
+    done: tuple[str, ...]
     player: tuple[str, ...]
     actions: tuple[str, ...]
     rewards: tuple[str, ...]
     lock_rows: tuple[str, ...]
     players: tuple[str, ...]
+    turn_based: bool
 
     @classmethod
     def resolve(cls, table: Table, reading: Reading, *, paid: bool = True, zero_sum: bool = False) -> Self:
         """paid: the log holds its rewards. zero_sum: one reward may serve two players."""
-        roles = {role: _columns(table, getattr(reading, role), role) for role in _STANDARD}
+        roles = {role: _role_columns(table, reading, role) for role in _STANDARD}
+        # Alone, a column of this name more often says that a person was too slow.
+        if reading.truncated is None and not roles["truncated"] and (roles["terminated"] or roles["done"]):
+            roles["truncated"] = _first_found(table, ["timeout"], reading.named)
+        if reading.next_state is None and not roles["next_state"]:
+            roles["next_state"] = _next_state_columns(table, roles["state"])
         actions = _action_columns(table, reading)
-        if len(actions) > 1 or (reading.player is None and _suffix(actions[0])):
-            if reading.player:
+        if len(actions) > 1 or (reading.player is None and suffix(actions[0]) and not reading.turn_based):
+            if reading.player or reading.turn_based:
                 raise InputError(f"{table.name}: a log with a player column has one action column")
             roles["player"] = ()
         if len(actions) > MAX_PLAYERS:
             raise InputError(f"{table.name}: {len(actions)} players are past the limit of {MAX_PLAYERS}")
-        players = tuple(_suffix(name) or ("1" if fold(name) == "action" else name) for name in actions)
-        if reading.next_state is None and not roles["next_state"]:
-            found = tuple(filter(None, (table.find(f"next_{name}") for name in roles["state"])))
-            roles["next_state"] = found if len(found) == len(roles["state"]) else ()
+        players = tuple(suffix(name) or ("1" if fold(name) == "action" else name) for name in actions)
+        if reading.turn_based:
+            rewards = _turn_reward_columns(table, reading)
+        else:
+            rewards = _reward_columns(table, reading, actions, zero_sum) if paid else ()
         layout = cls(
             **roles,
             actions=actions,
-            rewards=_reward_columns(table, reading, actions, zero_sum) if paid else (),
+            rewards=rewards,
             lock_rows=_columns(table, reading.lock_rows),
             players=() if roles["player"] else players,
+            turn_based=reading.turn_based,
         )
         layout._check(table.name, reading)
         return layout
 
     def _check(self, name: str, reading: Reading) -> None:
-        for role in ("step", "player", "terminated", "truncated"):
+        for role in ("step", "player", *FLAGS):
             if len(getattr(self, role)) > 1:
                 raise InputError(f"{name}: --{role} takes one column")
         if self.next_state and len(self.next_state) != len(self.state):
@@ -127,9 +156,16 @@ class Layout:
                 f"{name}: {len(self.next_state)} next-state columns ({listing(self.next_state)}), but "
                 f"{len(self.state)} state columns; name them with --state and --next-state"
             )
-        if self.player and not (self.episode or self.step):
-            raise InputError(f"{name}: with a row for each player, --episode must say which rows form a play")
-        if reading.state_from and (self.state or not (self.episode or self.step)):
+        if self.turn_based and not self.player:
+            raise InputError(
+                f"{name}: --turn-based needs a column that says who moves; name it with --player"
+            )
+        if self.row_per_player and not (self.episode or self.step):
+            raise InputError(
+                f"{name}: with a row for each player, --episode must say which rows form a play; "
+                "if a row is one move, give --turn-based"
+            )
+        if reading.state_from and (self.state or not (self.episode or self.step or self.flags)):
             raise InputError(
                 f"{name}: --state-from needs episodes or steps, and no state column (--state '' ignores one)"
             )
@@ -140,35 +176,79 @@ class Layout:
                 raise InputError(f"{name}: column {column} is given two roles")
 
     @property
+    def row_per_player(self) -> bool:
+        return bool(self.player) and not self.turn_based
+
+    @property
+    def flags(self) -> dict[str, str]:
+        """The column of each end flag that the log has."""
+        return {role: column for role in FLAGS for column in getattr(self, role)}
+
+    @property
     def used(self) -> list[str]:
         roles = ("actions", "rewards", *_STANDARD, "lock_rows")
         return [column for role in roles for column in getattr(self, role)]
 
 
-def _columns(table: Table, names: Names, default: str | None = None) -> tuple[str, ...]:
-    if names is None:
-        return (column,) if default and (column := table.find(default)) else ()
+def cut_by_flags(layout: Layout, reading: Reading) -> bool:
+    """Whether the end flags say where episodes start, since no column does."""
+    if layout.episode or not layout.flags:
+        return False
+    if reading.pool and not reading.state_from:
+        return layout.row_per_player
+    # With its next state, a row needs no neighbour: a replay buffer may well be shuffled.
+    return bool(layout.step or not layout.next_state)
+
+
+def _role_columns(table: Table, reading: Reading, role: str) -> tuple[str, ...]:
+    if (names := getattr(reading, role)) is not None:
+        return _columns(table, names)
+    if role in FLAGS:
+        return _first_found(table, [role, *_OTHER_NAMES[role]], reading.named)
+    return _first_found(table, [role])
+
+
+def _first_found(table: Table, names: Iterable[str], taken: Collection[str] = ()) -> tuple[str, ...]:
+    columns = (table.find(name) for name in names if name not in taken)
+    return next(((column,) for column in columns if column), ())
+
+
+def _next_state_columns(table: Table, states: Sequence[str]) -> tuple[str, ...]:
+    found = [_first_found(table, (pattern.format(state) for pattern in _NEXT_NAMES)) for state in states]
+    return tuple(column for (column,) in found) if all(found) else ()
+
+
+def _columns(table: Table, names: Names) -> tuple[str, ...]:
     if isinstance(names, str) and names and (column := table.find(names)):
         return (column,)
     return tuple(map(table.require, split(names)))
 
 
-def _suffix(name: str) -> str:
+def suffix(name: str) -> str:
+    """The player that a column such as reward_alice is named for, or ""."""
     return (match[2] or "") if (match := _PREFIXED.fullmatch(name.strip())) else ""
 
 
 def _prefixed(table: Table, prefix: str) -> list[str]:
-    return [name for name in table.header if _suffix(name) and fold(name).startswith(prefix)]
+    return [name for name in table.header if suffix(name) and fold(name).startswith(prefix)]
 
 
 def _action_columns(table: Table, reading: Reading) -> tuple[str, ...]:
     if reading.actions:
         return _columns(table, reading.actions)
     names = _prefixed(table, "action")
-    paired = any(table.find(f"reward_{_suffix(name)}") for name in names)
+    paired = any(table.find(f"reward_{suffix(name)}") for name in names)
     if not names or (table.find("action") and not paired):
         return (table.require("action", "; name the action columns action_<player>, or give --actions"),)
     return tuple(map(table.require, names))
+
+
+def _turn_reward_columns(table: Table, reading: Reading) -> tuple[str, ...]:
+    if reading.rewards:
+        return _columns(table, reading.rewards)
+    if names := _prefixed(table, "reward"):
+        return tuple(map(table.require, names))
+    return (table.require("reward", "; name the reward columns reward_<player>, or give --rewards"),)
 
 
 def _reward_columns(
@@ -178,12 +258,15 @@ def _reward_columns(
     if reading.rewards:
         rewards = _columns(table, reading.rewards)
         if len(rewards) != len(actions) and (len(rewards), len(actions)) != (1, 2):
+            turns = "; if a row is one move, give --turn-based" if len(actions) == 1 else ""
             raise InputError(
-                f"{table.name}: {len(actions)} action columns, but {len(rewards)} reward columns"
+                f"{table.name}: {len(actions)} action columns, but {len(rewards)} reward columns{turns}"
             )
         return rewards
-    names = [f"reward_{_suffix(name) or name}" for name in actions]
+    names = [f"reward_{suffix(name) or name}" for name in actions]
     if len(actions) == 1 and not table.find(names[0]):
+        if _prefixed(table, "reward") and table.find(reading.player or "player"):
+            hint += "; if a row is one move, give --turn-based"
         return (table.require("reward", hint),)
     if len(actions) == 2 and not table.find(names[1]):
         if zero_sum:
@@ -192,5 +275,5 @@ def _reward_columns(
             hint = f"; one reward for two players needs --concept zero-sum. Otherwise{hint[1:]}"
     # A reward without its action may be a player whose column is missing, and not just another column.
     for name in [] if reading.actions else _prefixed(table, "reward"):
-        table.require(f"action_{_suffix(name)}", f"; if {name} is no player's reward, give --actions")
+        table.require(f"action_{suffix(name)}", f"; if {name} is no player's reward, give --actions")
     return tuple(table.require(name, hint) for name in names)

@@ -8,16 +8,20 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.data.layout import MAX_PLAYERS
+from poisonlp.data.layout import FLAGS, MAX_PLAYERS, cut_by_flags
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.rows import Coding, Columns, gather
+from poisonlp.data.turns import WAIT, Openings
 from poisonlp.data.values import BLANK
 from poisonlp.errors import InputError
 
 MAX_REWARD = 1e100
+_SEAT_HINT = "--player is the seat in the game, not the participant"
 
 
 class End(IntEnum):
+    """UNSAID: the episode stops, and no column says why. In a log with a `done` flag, it is a flagged end."""
+
     GOES_ON = 0
     TERMINATED = 1
     TRUNCATED = 2
@@ -28,7 +32,7 @@ class End(IntEnum):
 class Plays:
     """Whole episodes, in the order of the table. Every array has one entry for each play.
 
-    rows: (plays, 1) in a wide log, (plays, n) in a long one.
+    rows: (plays, 1) in a wide or turn-based log, (plays, n) in a long one.
     steps: from 0. joint: the joint action's number, in C order. following: the next state, or BLANK.
     rewards: (plays, n). locked: (plays, 1) or (plays, n). Either has no columns if the log has none.
     """
@@ -50,20 +54,25 @@ class Plays:
 
 
 class Linker:
-    """Builds the plays of one part. `skipped` and `conflicts` count what a note should mention."""
+    """Builds the plays of one part. `skipped`, `conflicts` and `cut` are what a note should mention."""
 
     def __init__(self, coding: Coding) -> None:
         self.coding, self.table, self.layout = coding, coding.table, coding.layout
         self.skipped = self.conflicts = 0
+        self.cut = False
+        self.openings = Openings(len(coding.names.states), len(coding.names.players))
 
     def __call__(self, rows: Columns) -> Plays:
         self._decode(rows)
+        self._number_steps(rows)
         order = self._order(rows)
         if order is not None:
             rows.update(list(overlapped(lambda name: (name, gather(rows.pop(name), order)), list(rows))))
-        if self.layout.player:
+        if self.layout.row_per_player:
             self._widen(rows)
         plays = self._link(rows)
+        if self.layout.turn_based:
+            self._note_openings(rows, plays)
         if order is not None:
             places = np.full(len(order), -1)
             places[order.reshape(len(plays), -1)[:, 0]] = np.arange(len(plays))
@@ -76,7 +85,7 @@ class Linker:
 
     def _decode(self, rows: Columns) -> None:
         coding, layout = self.coding, self.layout
-        flags = {"terminated": layout.terminated, "truncated": layout.truncated}
+        flags = {role: (column,) for role, column in layout.flags.items()}
         flags |= {f"lock{index}": (column,) for index, column in enumerate(layout.lock_rows)}
         meanings = {"state": (coding.states, layout.state), "player": (coding.players, layout.player)}
         meanings |= {name: (coding.flags, columns) for name, columns in flags.items()}
@@ -86,26 +95,48 @@ class Linker:
                 if rows[name].min() < 0:
                     row = rows["row"][rows[name].argmin()]
                     column = min(columns, key=lambda column: self.table.cell(row, column))
-                    raise self.table.fault(row, column, "but it must be true or false (or 1 or 0)")
+                    raise self.table.fault(
+                        row, column, f"but it must be true or false (or 1 or 0){_ignoring(name)}"
+                    )
         if layout.next_state:
             rows["next_state"] = coding.states[rows["next_state"]]
+
+    def _number_steps(self, rows: Columns) -> None:
+        """From 0, within episodes that the end flags cut if no column names them."""
+        coding, layout = self.coding, self.layout
+        seats = ["player"] if layout.row_per_player else []
+        if cut_by_flags(layout, coding.reading) and not self._is_one_episode(rows):
+            self.cut = True
+            flags = pl.DataFrame({name: rows[name] for name in (*layout.flags, *seats)})
+            ends = pl.max_horizontal(list(layout.flags)).cast(pl.Int64)
+            episodes = ends.cum_sum() - ends
+            rows["episode"] = (
+                flags.select((episodes.over(seats) if seats else episodes).hash()).to_series().to_numpy()
+            )
         if layout.step:
             first, span = coding.names.first_step, int(rows["step"].max()) - coding.names.first_step
             rows["step"] = (rows["step"] - np.int64(first) if first else rows["step"]).astype(
                 np.int32 if span < 2**31 // MAX_PLAYERS else np.int64
             )
-        elif layout.episode:
+        elif "episode" in rows:
             # Without steps, the order of the rows is all there is.
-            keys = pl.DataFrame({name: rows[name] for name in ("episode", "player") if name in rows})
+            keys = pl.DataFrame({name: rows[name] for name in ("episode", *seats)})
             rows["step"] = keys.select(pl.int_range(pl.len()).over(keys.columns)).to_series().to_numpy()
+
+    def _is_one_episode(self, rows: Columns) -> bool:
+        """Steps that never repeat already order the rows, wherever the flagged one stands."""
+        if not self.layout.step:
+            return False
+        rows_per_step = len(self.coding.names.players) if self.layout.row_per_player else 1
+        return pl.Series(rows["step"]).n_unique() * rows_per_step >= len(rows["step"])
 
     def _order(self, rows: Columns) -> Ints | None:
         """How to sort by episode, step and player, or None if the rows are as good as sorted."""
-        if "step" not in rows or not (self._sequential or self.layout.episode or self.layout.player):
+        if "step" not in rows or not (self._sequential or "episode" in rows or self.layout.row_per_player):
             return None
         step = (
             rows["step"] * len(self.coding.names.players) + rows["player"]
-            if "player" in rows
+            if self.layout.row_per_player
             else rows["step"]
         )
         starts = _starts(rows)
@@ -129,7 +160,8 @@ class Linker:
             first, second = sorted(rows["row"][again.argmax() :][:2])
             raise InputError(
                 f"{table.place(second)}: player {players[seats[again.argmax()]]} already has row "
-                f"{table.row_number(first)} in {self._describe(second)}; --episode must single out one game"
+                f"{table.row_number(first)} in {self._describe(second)}; --episode must single out one game, "
+                f"and {_SEAT_HINT}"
             )
         firsts = np.flatnonzero(starts)
         if (sizes := np.diff(firsts, append=len(seats))).min() < len(players):
@@ -137,7 +169,8 @@ class Linker:
             absent = min(set(range(len(players))) - set(seats[start : start + sizes.min()]))
             row = rows["row"][start]
             raise InputError(
-                f"{table.place(row)}: {self._describe(row)} has no row for player {players[absent]}"
+                f"{table.place(row)}: {self._describe(row)} has no row for player {players[absent]}; "
+                f"{_SEAT_HINT}. If the players take turns, give --turn-based"
             )
         for name in list(rows):
             values = rows.pop(name).reshape(-1, len(players))
@@ -161,7 +194,7 @@ class Linker:
         starts = _starts(rows) if "step" in rows else np.ones(size, bool)
         if self.layout.step:
             self._check_steps(rows["step"], starts, origins[:, 0])
-        joint = self._joint(rows, origins)
+        joint = self._turns(rows, origins) if self.layout.turn_based else self._joint(rows, origins)
         states = rows["state"] if "state" in rows else np.zeros(size, np.int8)
         last = np.roll(starts, -1)
         if self.coding.reading.state_from:
@@ -181,7 +214,7 @@ class Linker:
             states,
             joint,
             following,
-            self._ends(rows, last, origins[:, 0]),
+            self._ends(rows, last, following, origins[:, 0]),
             rows.get("rewards", np.empty((size, 0))),
             np.stack(locks, axis=1) if locks else np.empty((size, 0), bool),
         )
@@ -216,31 +249,78 @@ class Linker:
     def _joint(self, rows: Columns, origins: Ints) -> Ints:
         """BLANK where a player made no move."""
         coding = self.coding
-        joint, idle = np.zeros(len(origins), np.int32), np.zeros(len(origins), bool)
+        joint, idle = np.zeros(len(origins), self._joint_type()), np.zeros(len(origins), bool)
         for seat, (meaning, labels) in enumerate(zip(coding.actions, coding.names.actions, strict=True)):
             actions = meaning[rows.pop(f"action{seat}")]
             if actions.min() < 0:
-                if coding.reading.skip_actions is None:
-                    row, column = source(origins[actions < 0].min(axis=0), seat, self.layout.actions)
-                    hint = "is blank; if that is a missed move, leave such plays out with --skip-actions ''"
-                    raise self.table.fault(row, column, "", hint)
+                self._require_skipping(*source(origins[actions < 0].min(axis=0), seat, self.layout.actions))
                 idle |= actions < 0
             joint *= len(labels)
             joint += actions
         joint[idle] = BLANK
         return joint
 
-    def _ends(self, rows: Columns, last: Bools, origins: Ints) -> Ints:
-        # A column that says "not terminated" has said what the stop means.
-        ends = last * np.int8(End.TRUNCATED if "terminated" in rows else End.UNSAID)
-        for name, end in (("truncated", End.TRUNCATED), ("terminated", End.TERMINATED)):
-            if name in rows and not self.coding.reading.pool:
+    def _turns(self, rows: Columns, origins: Ints) -> Ints:
+        """The mover's action, and WAIT for the others. BLANK where the mover made no move."""
+        names, movers = self.coding.names, rows["player"]
+        actions = np.stack(self.coding.actions)[movers, rows.pop("action0")]
+        if (idle := actions < 0).any():
+            self._require_skipping(origins[idle].min(), self.layout.actions[0])
+        joint = np.zeros(len(origins), self._joint_type())
+        for seat, labels in enumerate(names.actions):
+            joint *= len(labels)
+            joint += np.where(movers == seat, actions, labels.index(WAIT))
+        joint[idle] = BLANK
+        return joint
+
+    def _joint_type(self) -> type[np.integer]:
+        names = self.coding.names
+        if names.joint_actions > np.iinfo(np.int64).max:
+            raise InputError(
+                f"{self.table.name}: {len(names.players)} players have too many joint actions to number"
+            )
+        return np.int64 if names.joint_actions > np.iinfo(np.int32).max else np.int32
+
+    def _require_skipping(self, row: int, column: str) -> None:
+        if self.coding.reading.skip_actions is None:
+            hint = "is blank; if that is a missed move, leave such plays out with --skip-actions ''"
+            raise self.table.fault(row, column, "", hint)
+
+    def _ends(self, rows: Columns, last: Bools, following: Ints, origins: Ints) -> Ints:
+        # Without episodes, a row is a transition of its own, and goes on if it says where to.
+        stops = last if "step" in rows else following < 0
+        # A column that says "not terminated" or "not done" has said what the stop means.
+        said = "terminated" in rows or "done" in rows
+        ends = stops * np.int8(End.TRUNCATED if said else End.UNSAID)
+        if self.coding.reading.pool:
+            return ends
+        # Beside a flag for one kind of end, `done` marks the other kind. The later entries overrule it.
+        done = End.UNSAID
+        if "terminated" in rows:
+            done = End.TRUNCATED
+        elif "truncated" in rows:
+            done = End.TERMINATED
+        for name, end in (("done", done), ("truncated", End.TRUNCATED), ("terminated", End.TERMINATED)):
+            if name in rows:
                 flagged = rows[name] > 0
                 if (early := flagged & ~last).any():
-                    column = getattr(self.layout, name)[0]
-                    raise self.table.fault(origins[early.argmax()], column, "but the episode goes on")
+                    raise self.table.fault(
+                        origins[early.argmax()], self.layout.flags[name], self._goes_on(name)
+                    )
                 ends[flagged] = end
         return ends
+
+    def _goes_on(self, flag: str) -> str:
+        if self.layout.episode:
+            return f"but the episode goes on{_ignoring(flag)}"
+        return "but the episode goes on; if the steps count through all episodes, ignore them with --step ''"
+
+    def _note_openings(self, rows: Columns, plays: Plays) -> None:
+        if "step" in rows:
+            self.openings.add_first_moves(rows["player"][rows["step"] == 0])
+        elif self.layout.next_state:
+            entered = plays.following[(plays.ends == End.GOES_ON) & (plays.following >= 0)]
+            self.openings.add_transitions(plays.states, rows["player"], entered)
 
     def _check_rewards(self, plays: Plays) -> None:
         rewards = plays.rewards
@@ -253,7 +333,8 @@ class Linker:
 
     def _describe(self, row: int, step: bool = True) -> str:
         episode = ",".join(self.table.cell(row, column) for column in self.layout.episode)
-        text = f"episode {episode}" if episode else "the log"
+        unnamed = "its episode" if self.layout.flags else "the log"
+        text = f"episode {episode}" if episode else unnamed
         return (
             f"step {self.table.cell(row, self.layout.step[0])} of {text}"
             if step and self.layout.step
@@ -264,6 +345,10 @@ class Linker:
 def source(origin: Ints, seat: int, columns: tuple[str, ...]) -> tuple[int, str]:
     """The row and column that hold one player's part of a play."""
     return origin[seat % len(origin)], columns[seat % len(columns)]
+
+
+def _ignoring(role: str) -> str:
+    return f"; --{role} '' ignores the column" if role in FLAGS else ""
 
 
 def _starts(rows: Columns) -> Bools:

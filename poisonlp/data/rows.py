@@ -16,10 +16,11 @@ import polars as pl
 from poisonlp.arrays import Ints
 from poisonlp.data.filters import Condition, conditions
 from poisonlp.data.labels import JOINER, identity
-from poisonlp.data.layout import MAX_PLAYERS, Layout, Reading, split
+from poisonlp.data.layout import MAX_PLAYERS, Layout, Reading, cut_by_flags, split
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.spool import Spool
 from poisonlp.data.table import ROW, Table, listing
+from poisonlp.data.turns import WAIT, seating
 from poisonlp.data.values import MISSING, Numbers, Vocabulary, in_order, key, places, whole_numbers
 from poisonlp.errors import InputError
 
@@ -37,7 +38,10 @@ SizeCheck = Callable[[tuple[int, ...]], None]
 
 @dataclass(frozen=True)
 class Names:
-    """A log's labels. The first `visited` states are played in; the rest appear only as next states."""
+    """A log's labels. The first `visited` states are played in; the rest appear only as next states.
+
+    In a turn-based log, each player's actions end with WAIT.
+    """
 
     first_step: int
     states: tuple[str, ...]
@@ -48,6 +52,11 @@ class Names:
     @property
     def joint_actions(self) -> int:
         return math.prod(map(len, self.actions))
+
+    def action_of(self, seat: int, joint: Ints) -> Ints:
+        """One player's part of each joint action."""
+        stride = math.prod(map(len, self.actions[seat + 1 :]))
+        return joint // stride % len(self.actions[seat])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +75,7 @@ class Coding:
 
 class Coder:
     """Coded rows have the columns row, episode (a hash), step, state, next_state, player, terminated,
-    truncated, and action0, reward0, lock0 and so on, each where the log has it. As arrays, the rewards
+    truncated, done, and action0, reward0, lock0 and so on, each where the log has it. As arrays, the rewards
     are joined into one, (rows, columns).
     """
 
@@ -112,7 +121,9 @@ class Coder:
 
     def _deal(self, rows: Columns) -> dict[int, Columns]:
         if not self.layout.episode:
-            return {0 if self.layout.step else int(rows["row"][0]) // PART_ROWS: rows}
+            # Rows can be parted anywhere only if each is a transition of its own.
+            linked = self.layout.step or cut_by_flags(self.layout, self.reading)
+            return {0 if linked else int(rows["row"][0]) // PART_ROWS: rows}
         part = (rows["episode"] % min(math.ceil(self.table.height / PART_ROWS), MAX_PARTS)).astype(np.uint16)
         groups = np.split(np.argsort(part, kind="stable"), np.bincount(part).cumsum()[:-1])
         return {
@@ -127,8 +138,7 @@ class Coder:
             "state": (self.states, layout.state),
             "next_state": (self.states, layout.next_state),
             "player": (self.players, layout.player),
-            "terminated": (self.flags, layout.terminated),
-            "truncated": (self.flags, layout.truncated),
+            **{role: (self.flags, [column]) for role, column in layout.flags.items()},
             **{f"action{i}": (self.actions[i], [column]) for i, column in enumerate(layout.actions)},
             **{f"lock{i}": (self.flags, [column]) for i, column in enumerate(layout.lock_rows)},
         }
@@ -181,11 +191,19 @@ class Coder:
             sizes = sorted(min(len(moves), *sizes) for moves in list(self.moves.values()))
             sizes = sizes[len(sizes) - len(self.players) :]
         states = max(len(self.states), 1)
-        self.check_size((max(self.step_counts), states, *(max(size - skipped, 1) for size in sizes)))
+        self._require_fit(max(self.step_counts), states, [max(size - skipped, 1) for size in sizes])
+
+    def _require_fit(self, steps: int, states: int, sizes: Sequence[int]) -> None:
+        # Only the mover has a choice, so the players' actions do not multiply.
+        self.check_size(
+            (steps, states, max(sizes, default=1)) if self.layout.turn_based else (steps, states, *sizes)
+        )
 
     def _coding(self) -> Coding:
         layout = self.layout
         players = layout.players or tuple(self._labels(self.players.texts(), layout.player))
+        if layout.turn_based:
+            players = seating(self.table.name, players, layout.rewards)
         seats = places(self.players.texts(), players)
         texts, columns = [vocabulary.texts() for vocabulary in self.actions], layout.actions
         played = texts
@@ -196,7 +214,9 @@ class Coder:
             played = [[action for player, action in moves if player == seat] for seat in range(len(players))]
             texts, columns = texts * len(players), columns * len(players)
         actions = tuple(map(self._action_labels, played, columns))
-        self.check_size((1, 1, *map(len, actions)))
+        self._require_fit(1, 1, list(map(len, actions)))
+        if layout.turn_based:
+            actions = self._with_waits(actions)
         state_texts = self._state_texts()
         states, visited = self._states(state_texts, actions)
         return Coding(
@@ -209,6 +229,14 @@ class Coder:
             list(map(places, texts, actions)),
             self.flags.flags(),
         )
+
+    def _with_waits(self, actions: Sequence[tuple[str, ...]]) -> tuple[tuple[str, ...], ...]:
+        if any(WAIT in labels for labels in actions):
+            raise InputError(
+                f"{self.table.name}: the action {WAIT!r} stands for not being the mover; "
+                f"rename it, or leave its rows out with --where '{self.layout.actions[0]}!={WAIT}'"
+            )
+        return tuple((*labels, WAIT) for labels in actions)
 
     def _state_texts(self) -> list[str]:
         """By code. The next-state column has gaps where episodes end, which changes how it is written."""

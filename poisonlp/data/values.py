@@ -35,7 +35,11 @@ def key(table: Table, columns: Sequence[str]) -> pl.Expr:
 def in_order(labels: Sequence[str]) -> list[str]:
     """Sorted, and by value if all are numbers."""
     ordered = sorted(labels)
-    return sorted(ordered, key=float) if all(map(_NUMERIC.fullmatch, ordered)) else ordered
+    return sorted(ordered, key=float) if all_numbers(ordered) else ordered
+
+
+def all_numbers(labels: Sequence[str]) -> bool:
+    return all(map(_NUMERIC.fullmatch, labels))
 
 
 class Vocabulary:

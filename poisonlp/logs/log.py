@@ -16,6 +16,7 @@ from poisonlp.data.plays import Linker
 from poisonlp.data.rows import Coder, Names
 from poisonlp.data.spool import Spool
 from poisonlp.data.table import Table, listing
+from poisonlp.data.turns import check_rewards, describe
 from poisonlp.data.values import Numbers
 from poisonlp.errors import InputError
 from poisonlp.files import PathLike
@@ -125,6 +126,8 @@ def read_log(source: Any, *, zero_sum: bool = False, horizon: float = 1, **optio
             size, steps = size + len(plays), max(steps, int(plays.steps.max()) + 1)
     if not size:
         raise InputError(f"{table.name}: every play has a skipped action")
+    if layout.turn_based:
+        check_rewards(table.name, layout, reading, coding.names.players, linker.openings, zero_sum=zero_sum)
     log = Log(
         source=source,
         file=file,
@@ -150,7 +153,11 @@ def read_log(source: Any, *, zero_sum: bool = False, horizon: float = 1, **optio
 
 def _notes(reading: Reading, linker: Linker) -> tuple[str, ...]:
     skipped = listing([*filter(None, split(reading.skip_actions)), "blank"])
+    layout = linker.layout
+    flags = listing(list(layout.flags.values()))
     choices = (
+        (layout.turn_based, describe(layout.rewards, linker.coding.names.players)),
+        (linker.cut, f"there is no episode column, so an episode ends at each row flagged in {flags}"),
         (reading.where, f"only rows with {' and '.join(conditions(reading.where))} are read"),
         (linker.skipped, f"{linker.skipped:,} plays with a skipped action ({skipped}) count for nothing"),
         (reading.pool, "steps are pooled: every play is a one-shot game"),

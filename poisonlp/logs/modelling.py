@@ -20,6 +20,8 @@ from poisonlp.markov.model import Labels, Model
 if TYPE_CHECKING:
     from poisonlp.logs.log import Log
 
+_GIVE_ENDS = "Give --ends terminal if the game was over, or --ends truncated if only the recording stopped"
+
 
 @dataclass(frozen=True)
 class Modelling:
@@ -140,8 +142,13 @@ def _horizon(log: "Log", options: Modelling) -> Horizon:
                     f"{place}: this episode has several plays, but there is no step column; {fix}"
                 )
     steps = 1 if discounted else min(log.steps, options.window or log.steps)
-    horizon = Horizon(steps, discounted, options.ends, episodic=bool(layout.episode or layout.step))
+    horizon = Horizon(
+        steps, discounted, options.ends, episodic=bool(layout.episode or layout.step or layout.flags)
+    )
     for plays in log.parts if options.ends is None and (discounted or horizon.steps > 1) else ():
+        if layout.done and (stops := (plays.ends == End.UNSAID) & horizon.continuing(plays)).any():
+            cause = f"which does not say why the episode stops. {_GIVE_ENDS}"
+            raise table.fault(plays.rows[stops.argmax(), 0], layout.done[0], cause)
         if (stops := horizon.unexplained(plays)).any():
             play = stops.argmax()
             step = log.names.first_step + plays.steps[play]
@@ -149,8 +156,8 @@ def _horizon(log: "Log", options: Modelling) -> Horizon:
             if not (discounted or horizon.steps < log.steps):
                 what = f"at step {step}, but others reach step {log.names.first_step + log.steps - 1}"
             raise InputError(
-                f"{table.place(plays.rows[play, 0])}: the episode stops {what}, and no column says why. Give "
-                "--ends terminal if the game was over, or --ends truncated if only the recording stopped"
+                f"{table.place(plays.rows[play, 0])}: the episode stops {what}, and no column says why. "
+                f"{_GIVE_ENDS}"
             )
     return horizon
 

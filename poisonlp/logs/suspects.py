@@ -1,13 +1,15 @@
-"""What looks like a mistake in a log that is nonetheless valid. Each would show only as "infeasible"."""
+"""What looks like a mistake in a log that is nonetheless valid."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
+import polars as pl
 
 from poisonlp.data.layout import Layout
 from poisonlp.data.plays import source
-from poisonlp.data.table import Table, listing
-from poisonlp.markov.estimate import sums_by_cell
+from poisonlp.data.table import Table, fold, listing
+from poisonlp.data.turns import WAIT
 from poisonlp.markov.validation import require_size
 
 if TYPE_CHECKING:
@@ -15,6 +17,15 @@ if TYPE_CHECKING:
 
 _NO_MOVE = {"none", "null", "nan", "na", "n/a", "#n/a", "timeout", "missing", "invalid", "-", "?", "-1"}
 _MOST = 3
+_LOOKALIKES = {
+    "state": ("is the state", r"states|obs|observations?|(current|cur)_(state|obs)"),
+    "next_state": ("is the next state", r"(next|new)_?(states?|obs|observations?)"),
+    "episode": ("names the episode", r"episodes|(episode|eps?|traj|trajectory)_(id|index|idx|number)"),
+    "done": (
+        "flags an episode's end",
+        r"(.+_)?(done|terminated|terminal|truncated|game_over|episode_end)(_.+)?",
+    ),
+}
 
 
 def size_hint(table: Table, layout: Layout, shape: tuple[int, ...]) -> str:
@@ -45,6 +56,7 @@ def suspects(log: "Log", conflicts: int) -> tuple[str, ...]:
         for column, size in sizes.items()
         if size > max(100, log.plays / 2) and not log.exact
     ]
+    found += _unread_columns(log)
     if conflicts:
         found.append(
             f"{log.table.name}: in {conflicts:,} plays {listing(log.layout.next_state)} is not the state of "
@@ -53,25 +65,53 @@ def suspects(log: "Log", conflicts: int) -> tuple[str, ...]:
     return tuple(found)
 
 
+def _unread_columns(log: "Log") -> list[str]:
+    """Columns with a name that other libraries give to a role which this log leaves empty."""
+    layout, reading = log.layout, log.reading
+    filled = {role for role in _LOOKALIKES if getattr(layout, role) or getattr(reading, role) is not None}
+    if layout.flags or reading.pool:
+        filled.add("done")
+    if reading.state_from:
+        filled.add("state")
+    if reading.pool or not layout.state:
+        filled.add("next_state")
+    unread = [column for column in log.table.schema if column not in layout.used]
+    found = []
+    for role, (meaning, pattern) in _LOOKALIKES.items():
+        columns = [column for column in unread if re.fullmatch(pattern, fold(column))]
+        if columns and role not in filled:
+            found.append(
+                f"{log.table.name}: column {listing(columns)} is not read; if it {meaning}, "
+                f"give --{role.replace('_', '-')} {columns[0]}"
+            )
+    return found
+
+
 def _rare_actions(log: "Log") -> list[str]:
     names = log.names
+    tallies = pl.concat(pl.Series(plays.joint).value_counts() for plays in log.parts)
+    joints, repeats = (column.to_numpy() for column in tallies)
     found: list[str] = []
-    shape = tuple(map(len, names.actions))
-    joint = sum(sums_by_cell(plays.joint, None, names.joint_actions) for plays in log.parts)
     for seat, (player, labels) in enumerate(zip(names.players, names.actions, strict=True)):
-        counts = np.moveaxis(np.reshape(joint, shape), seat, 0).reshape(len(labels), -1).sum(axis=1)
-        usual = counts.max() if len(labels) <= 4 else np.median(counts)
-        for action in np.argsort(counts, kind="stable")[:_MOST]:
+        counts = np.bincount(names.action_of(seat, joints), repeats, len(labels))
+        if log.layout.turn_based:
+            counts = counts[: labels.index(WAIT)]
+        usual = counts.max() if len(counts) <= 4 else np.median(counts)
+        for action in np.argsort(counts, kind="stable")[:_MOST].tolist():
             label, count = labels[action], int(counts[action])
             if 0 < count < usual / (4 if label.lower() in _NO_MOVE else 50) and len(found) < _MOST:
-                row = min(
-                    source(plays.rows[hits.argmax()], seat, log.layout.actions)[0]
-                    for plays in log.parts
-                    if (hits := plays.joint // int(np.prod(shape[seat + 1 :])) % len(labels) == action).any()
-                )
+                place = log.table.place(_first_row(log, seat, action))
                 found.append(
-                    f"{log.table.place(row)}: player {player} plays {label!r} in only {count:,} of "
-                    f"{log.plays:,} plays, and so rare an action can make every target infeasible. "
+                    f"{place}: player {player} plays {label!r} in only {count:,} of {log.plays:,} plays, "
+                    "and so rare an action can make every target infeasible. "
                     f"If it is a timeout or a typo, leave those plays out with --skip-actions {label}"
                 )
     return found
+
+
+def _first_row(log: "Log", seat: int, action: int) -> int:
+    return min(
+        source(plays.rows[hits.argmax()], seat, log.layout.actions)[0]
+        for plays in log.parts
+        if (hits := log.names.action_of(seat, plays.joint) == action).any()
+    )

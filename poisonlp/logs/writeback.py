@@ -82,7 +82,7 @@ def _check_filters(log: "Log", model: "Model | None") -> None:
         if model is not None:
             ranges = (
                 model.reward_range
-                if log.layout.player
+                if log.layout.row_per_player
                 else model.reward_range[[rewards.index(condition.column)]]
             )
             low, high = ranges.min(), ranges.max()

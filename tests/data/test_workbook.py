@@ -50,6 +50,7 @@ def test_two_sheets_of_data_need_a_choice(tmp_path):
     ]
 
 
+@pytest.mark.filterwarnings("ignore:Sparkline")
 def test_a_rewrite_changes_no_other_part_of_the_file(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "log.xlsx") as book:
         page, chart = book.add_worksheet(), book.add_chart({"type": "line"})
