@@ -2,10 +2,11 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import poisonlp
-from poisonlp import InputError, adapters
+from poisonlp import InputError, adapters, read_log
 from tests.log_samples import statistics
 
 
@@ -21,14 +22,14 @@ def test_arrays_of_episodes_may_be_ragged_with_a_final_state():
         rewards=[[[1, 2], [3, 4]], [[3, 0]]],
         terminated=[False, True],
     )
-    assert statistics(poisonlp.read_log(frame).model(reward_range=(0, 4))) == {
+    assert statistics(read_log(frame).model(reward_range=(0, 4))) == {
         (0, "0 1", "0", "1"): (2, [2, 1], {"1 1": 1, "END": 1}),
         (1, "1 1", "1", "1"): (1, [3, 4], {}),
     }
     stacked = adapters.from_episodes(
         states=np.zeros((5, 3)), actions=np.ones((5, 3)), rewards=np.ones((5, 3))
     )
-    assert poisonlp.read_log(stacked).steps == 3
+    assert read_log(stacked).steps == 3
     with pytest.raises(InputError, match="same lengths"):
         adapters.from_episodes(actions=[[0, 1]], rewards=[[0]])
 
@@ -77,12 +78,12 @@ def test_pettingzoo_with_a_state_callback():
     frame = adapters.collect_pettingzoo(
         rps.parallel_env(max_cycles=2), 200, state=lambda env, observations: observations
     )
-    model = poisonlp.read_log(frame).model(reward_range=(-1, 1), states="seen")
+    model = read_log(frame).model(reward_range=(-1, 1), states="seen")
     assert model.labels.players == ("player_0", "player_1")
     assert model.active.sum(axis=1).tolist() == [1, 9]
     for (step, _, first, second), (_, means, moves) in statistics(model).items():
         assert means[0] == -means[1] == [0, 1, -1][(int(first) - int(second)) % 3]
-        assert set(moves) == (set() if step else {f"{second} {first}"})
+        assert set(moves) == (set() if step else {f'{{"player_0":{second},"player_1":{first}}}'})
 
 
 def test_the_rock_paper_scissors_example(tmp_path, capsys):
@@ -113,3 +114,188 @@ def test_openspiel_payoffs_and_names(tmp_path):
     assert np.allclose(poisonlp.load(tmp_path / "out.nfg").model.rewards, result.mean_rewards)
     with pytest.raises(InputError, match="not a one-shot"):
         adapters.from_openspiel(pyspiel.load_game("tic_tac_toe"))
+
+
+def legal(frame, column="legal_actions"):
+    return [list(map(int, text.split(" "))) for text in frame[column]]
+
+
+def test_gymnasium_masks_guide_the_default_policy_and_are_recorded():
+    env = pytest.importorskip("gymnasium").make("Taxi-v4")
+    frame = adapters.collect_gymnasium(env, 20, steps=10)
+    allowed = [np.flatnonzero(env.unwrapped.action_mask(int(state))).tolist() for state in frame["state"]]
+    assert legal(frame) == allowed
+    assert read_log(frame).plays == 200
+    stubborn = adapters.collect_gymnasium(env, 5, steps=2, policy=lambda observation: np.array([5]))
+    assert all(5 in actions for actions in legal(stubborn))
+    with pytest.raises(InputError, match="the action 6, which is not in Discrete"):
+        adapters.collect_gymnasium(env, 1, policy=lambda observation: 6)
+
+
+def test_a_subclass_of_discrete_with_dict_observations():
+    gymnasium = pytest.importorskip("gymnasium")
+
+    class Arms(gymnasium.spaces.Discrete):
+        pass
+
+    class Bandit(gymnasium.Env):
+        action_space = Arms(3, start=1)
+
+        def reset(self, seed=None):
+            return {"x": 0, "y": np.array([1])}, {}
+
+        def step(self, action):
+            return {"y": [1.0], "x": -0.0}, action, False, False, {}
+
+    frame = adapters.collect_gymnasium(Bandit(), 2, steps=2, policy=lambda observation: 2)
+    assert set(frame["legal_actions"]) == {"1 2 3"}
+    assert set(frame["state"]) == {'{"x":0,"y":[1]}'}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_minari_with_a_grid_in_a_dict_and_masks(tmp_path, monkeypatch):
+    minari, spaces = pytest.importorskip("minari"), pytest.importorskip("gymnasium.spaces")
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    episode = EpisodeBuffer(
+        id=0,
+        observations={
+            "grid": np.arange(12).reshape(3, 2, 2),
+            "facing": np.array([0, 1, 1]),
+            "goal": ["a"] * 3,
+        },
+        actions=np.array([0, 2]),
+        rewards=[0, 1],
+        terminations=[False, True],
+        truncations=[False, False],
+        infos={"action_mask": np.array([[1, 1, 0], [0, 1, 1], [0, 0, 0]], np.int8)},
+    )
+    seen = spaces.Dict(grid=spaces.Box(0, 11, (2, 2), int), facing=spaces.Discrete(2), goal=spaces.Text(1))
+    dataset = minari.create_dataset_from_buffers(
+        "grid-v0", [episode], observation_space=seen, action_space=spaces.Discrete(3)
+    )
+    frame = adapters.from_minari(dataset, state=lambda seen: (seen["grid"][1, 1], seen["facing"]))
+    assert frame.select("state", "next_state", "legal_actions").rows() == [
+        ("3 0", "7 1", "0 1"),
+        ("7 1", "11 1", "1 2"),
+    ]
+    assert adapters.from_minari(dataset)["state"][0] == '{"facing":0,"goal":"a","grid":[[0,1],[2,3]]}'
+
+
+def test_pettingzoo_tic_tac_toe_is_turn_based():
+    tictactoe = pytest.importorskip("pettingzoo.classic.tictactoe.tictactoe")
+    frame = adapters.collect_pettingzoo(tictactoe.env(), 30, state=lambda env, _: env.unwrapped.board.squares)
+    assert frame.columns == [
+        *("episode", "step", "state", "player", "action", "reward_player_1", "reward_player_2"),
+        *("next_state", "terminated", "legal_actions"),
+    ]
+    lines = [[0, 1, 2], [3, 4, 5], [6, 7, 8], [0, 3, 6], [1, 4, 7], [2, 5, 8], [0, 4, 8], [2, 4, 6]]
+    for row, allowed in zip(frame.iter_rows(named=True), legal(frame), strict=True):
+        board, mark = np.array(row["state"].split(), int), row["step"] % 2 + 1
+        assert (row["player"], allowed) == (f"player_{mark}", np.flatnonzero(board == 0).tolist())
+        board[row["action"]] = mark
+        assert row["next_state"] == " ".join(map(str, board))
+        won = (board[lines] == mark).all(axis=1).any()
+        assert row[f"reward_player_{mark}"] == -row[f"reward_player_{3 - mark}"] == won
+        assert row["terminated"] == (won or board.all())
+    assert read_log(frame, turn_based=True).names.players == ("player_1", "player_2")
+
+
+def test_pettingzoo_connect_four():
+    env = pytest.importorskip("pettingzoo.classic.connect_four.connect_four").env()
+    frame = adapters.collect_pettingzoo(env, 10, state=lambda env, seen: seen["player_0"]["observation"])
+    assert frame.equals(
+        adapters.collect_pettingzoo(env, 10, state=lambda _, seen: seen["player_0"]["observation"])
+    )
+    assert frame["terminated"].sum() == 10
+    assert min(map(len, legal(frame))) < 7
+    assert read_log(frame, turn_based=True).plays == len(frame)
+    cut = adapters.collect_pettingzoo(env, 2, state=None, steps=2)
+    assert cut.select("state", "terminated").rows() == [("player_0", False), ("player_1", False)] * 2
+
+
+def test_pettingzoo_masks_in_a_parallel_environment():
+    rps = pytest.importorskip("pettingzoo.classic.rps.rps")
+    from pettingzoo.utils import BaseParallelWrapper
+
+    class NoRock(BaseParallelWrapper):
+        def reset(self, seed=None, options=None):
+            return self.env.reset(seed)[0], {"player_0": {"action_mask": [False, True, True]}}
+
+    frame = adapters.collect_pettingzoo(NoRock(rps.parallel_env(max_cycles=1)), 40, state=None)
+    assert set(frame["action_player_0"]) == {1, 2}
+    assert frame.select(pl.col("^legal.*$")).unique().rows() == [("1 2", "0 1 2")]
+
+
+def test_pettingzoo_agents_that_leave_one_by_one():
+    pettingzoo, spaces = pytest.importorskip("pettingzoo"), pytest.importorskip("gymnasium.spaces")
+
+    class Leaving(pettingzoo.AECEnv):
+        """Each agent is paid for its one move, and is then out."""
+
+        possible_agents = ("a", "b")
+
+        def action_space(self, agent):
+            return spaces.Discrete(1)
+
+        def observe(self, agent):
+            return 0
+
+        def reset(self, seed=None):
+            self.agents, self.agent_selection = ["a", "b"], "a"
+            self.rewards, self._cumulative_rewards, self.terminations, self.truncations, self.infos = (
+                dict.fromkeys("ab", 0) for _ in range(5)
+            )
+
+        def step(self, action):
+            if action is None:
+                return self._was_dead_step(action)
+            self.rewards[self.agent_selection] = self.terminations[self.agent_selection] = 1
+            self.agent_selection = "b"
+            return self._deads_step_first()
+
+    frame = adapters.collect_pettingzoo(Leaving(), 1, state=None)
+    rows = frame.select("player", "reward_a", "reward_b", "terminated").rows()
+    assert rows == [("a", 1, 0, False), ("b", 0, 1, True)]
+
+
+def test_openspiel_moves_replay_to_the_same_game():
+    game = pytest.importorskip("pyspiel").load_game("tic_tac_toe")
+    frame = adapters.collect_openspiel(game, 20, seed=3)
+    assert frame.equals(adapters.collect_openspiel(game, 20, seed=3))
+    for _, episode in frame.group_by("episode"):
+        position = game.new_initial_state()
+        for row, allowed in zip(episode.iter_rows(named=True), legal(episode), strict=True):
+            assert (row["player"], allowed) == (str(position.current_player()), position.legal_actions())
+            position.apply_action(row["action"])
+        assert list(episode.select("reward_0", "reward_1").sum().row(0)) == position.returns()
+    assert frame["state"][0] == "0: .../.../..."
+    assert read_log(frame, turn_based=True).names.players == ("0", "1")
+    with pytest.raises(InputError, match="the action 0, but only"):
+        adapters.collect_openspiel(game, 1, policy=lambda player, position: 0)
+
+
+def test_openspiel_chance_is_sampled():
+    game = pytest.importorskip("pyspiel").load_game("pig")
+    rolls = adapters.collect_openspiel(game, 600, steps=1, policy=lambda player, position: 0)
+    shares = rolls["next_state"].value_counts(normalize=True)["proportion"]
+    assert shares.to_list() == pytest.approx([1 / 6] * 6, abs=0.05)
+
+
+def test_openspiel_simultaneous_games_are_wide():
+    pyspiel = pytest.importorskip("pyspiel")
+    frame = adapters.collect_openspiel(pyspiel.load_game("matrix_rps"), 100)
+    assert set(frame["legal_actions_1"]) == {"0 1 2"}
+    means = read_log(frame).model(reward_range=(-1, 1)).rewards[0, 0, ..., 0]
+    assert means.tolist() == [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
+    bids = adapters.collect_openspiel(pyspiel.load_game("goofspiel(num_cards=3)"), 5)
+    assert [len(cards) for cards in legal(bids, "legal_actions_0")] == [3, 2] * 5
+
+
+def test_openspiel_hidden_information_needs_a_state():
+    game = pytest.importorskip("pyspiel").load_game("kuhn_poker")
+    with pytest.raises(InputError, match="the state is all that the players know"):
+        adapters.collect_openspiel(game, 1)
+    frame = adapters.collect_openspiel(game, 20, state=lambda position: position.history()[2:])
+    assert set(frame["state"]) == {"[]", "0", "1", "0 1"}

@@ -1,0 +1,123 @@
+"""Episodes that were recorded elsewhere, as a wide dataframe."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from poisonlp.adapters.spaces import action_mask, is_discrete, legal_actions, spelt
+from poisonlp.data.labels import label
+from poisonlp.data.table import column_text
+from poisonlp.errors import InputError
+from poisonlp.markov.validation import floats
+
+
+def from_episodes(
+    *,
+    actions: Iterable[ArrayLike],
+    rewards: Iterable[ArrayLike],
+    states: Iterable[ArrayLike] | None = None,
+    terminated: ArrayLike | None = None,
+    players: Sequence[str] | None = None,
+) -> pl.DataFrame:
+    """Each argument has one entry for each episode, and episodes may differ in length.
+
+    An episode of T steps has actions and rewards of shape (T,) or (T, n), and T or T + 1 states; a state
+    may be a vector. `terminated` says whether each episode ended, or was only cut short.
+    """
+    moves, payments = _episodes("actions", actions), _episodes("rewards", rewards)
+    lengths = np.array([len(episode) for episode in moves])
+    if [len(episode) for episode in payments] != lengths.tolist():
+        raise InputError("actions and rewards must have the same episodes, of the same lengths")
+    ends = lengths.cumsum()
+    rows = np.arange(ends[-1])
+    episode = np.repeat(np.arange(len(lengths)), lengths)
+    columns: dict[str, Any] = {"episode": episode, "step": rows - (ends - lengths)[episode]}
+    if states is not None:
+        visits = _episodes("states", states)
+        extra = len(visits[0]) - lengths[0]
+        if extra not in (0, 1) or [len(visit) - extra for visit in visits] != lengths.tolist():
+            raise InputError("states must have T entries in every episode of T steps, or T + 1 in every one")
+        labels = _labels(np.concatenate(visits))
+        columns["state"] = labels[rows + extra * episode]
+        if extra:
+            columns["next_state"] = labels[rows + episode + 1]
+    joint, paid = (np.concatenate(arrays).reshape(len(rows), -1) for arrays in (moves, payments))
+    names = list(players or range(1, joint.shape[1] + 1))
+    if len(names) != joint.shape[1] or paid.shape[1] not in (len(names), 1 if len(names) == 2 else -1):
+        raise InputError(
+            f"{joint.shape[1]} actions and {paid.shape[1]} rewards a step do not fit {len(names)} players"
+        )
+    for role, values in (("action", joint), ("reward", floats("rewards", paid))):
+        columns |= {f"{role}_{name}": column for name, column in zip(names, values.T, strict=False)}
+    if terminated is not None:
+        if np.shape(terminated) != lengths.shape:
+            raise InputError(f"terminated must have one flag for each of the {len(lengths)} episodes")
+        columns["terminated"] = np.asarray(terminated, bool)[episode] & (rows + 1 == ends[episode])
+    return pl.DataFrame(columns)
+
+
+def _episodes(name: str, episodes: Iterable[ArrayLike]) -> list[np.ndarray]:
+    try:
+        arrays = [np.asarray(episode) for episode in episodes]
+    except ValueError as error:
+        raise InputError(f"{name}: every step of an episode must have the same shape") from error
+    if not arrays or any(
+        not array.ndim or not len(array) or array.shape[1:] != arrays[0].shape[1:] for array in arrays
+    ):
+        raise InputError(f"{name} must hold episodes, each an array of one or more steps of one shape")
+    return arrays
+
+
+def _labels(values: np.ndarray) -> pl.Series:
+    """One for each entry of the first axis."""
+    if values.dtype.kind not in "biuf":
+        return pl.Series([None if value is None else label(value) for value in values], dtype=pl.String)
+    if values.ndim == 1:
+        return pl.Series(values)
+    return column_text(pl.Series(values.reshape(len(values), -1)))
+
+
+def from_minari(dataset: Any, state: Callable[[Any], object] | None = None) -> pl.DataFrame:
+    """A Minari dataset of one agent. `state` maps an observation, as the environment gave it, to a label.
+
+    For Discrete actions, `legal_actions` lists those that each step's action mask allows, or else all.
+    """
+    states, actions, rewards, terminated, legal = [], [], [], [], []
+    for episode in dataset.iterate_episodes():
+        if state is None:
+            states.append(_by_step(episode.observations))
+        else:
+            states.append(np.array([label(state(seen)) for seen in _unstacked(episode.observations)]))
+        actions.append(_by_step(episode.actions))
+        rewards.append(episode.rewards)
+        terminated.append(episode.terminations[-1])
+        if is_discrete(dataset.action_space):
+            legal += _legal_by_step(dataset.action_space, episode)
+    moves = [steps if steps.ndim == 1 else _labels(steps).to_numpy() for steps in actions]
+    frame = from_episodes(states=states, actions=moves, rewards=rewards, terminated=terminated)
+    return frame.with_columns(legal_actions=pl.Series(legal)) if legal else frame
+
+
+def _unstacked(values: Any) -> Sequence[Any]:
+    """Minari stacks the steps within each part of a Dict or a Tuple. This gives one value for each step."""
+    if isinstance(values, Mapping):
+        return [dict(zip(values, step, strict=True)) for step in _unstacked(tuple(values.values()))]
+    if isinstance(values, tuple):
+        return list(zip(*map(_unstacked, values), strict=True))
+    return values
+
+
+def _by_step(values: Any) -> np.ndarray:
+    return values if isinstance(values, np.ndarray) else np.array(list(map(label, _unstacked(values))))
+
+
+def _legal_by_step(space: Any, episode: Any) -> list[str]:
+    # Like the observations, the masks start with the one that reset gave.
+    masks = action_mask(episode.observations, episode.infos)
+    return [
+        spelt(legal_actions(space, None if masks is None else masks[step]), int(action))
+        for step, action in enumerate(episode.actions)
+    ]
