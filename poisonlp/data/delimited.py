@@ -230,8 +230,9 @@ def _first_rows(lines: list[str], separators: str) -> Iterator[_Header]:
 
 def _has_row_names(lines: list[str], separator: str, width: int) -> bool:
     """R's write.table starts each row with a name of its own, and gives the header no cell for it."""
+    filled = (row for row in csv.reader(lines, delimiter=separator) if "".join(row).strip())
     try:
-        rows = list(islice(filter(any, csv.reader(lines, delimiter=separator)), MAX_TITLE_ROWS))
+        rows = list(islice(filled, MAX_TITLE_ROWS))
     except csv.Error:
         return False
     # A decimal comma can also add a cell to every row, but not in a file that quotes its text.

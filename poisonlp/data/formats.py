@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,7 +14,7 @@ from poisonlp.data.frames import open_frame
 from poisonlp.data.jsonl import JsonLines
 from poisonlp.data.labels import DataType, as_text, has_text
 from poisonlp.data.nfg import Nfg
-from poisonlp.data.parquet import Parquet
+from poisonlp.data.parquet import Parquet, sink_parquet
 from poisonlp.data.table import Expected, Table, first_line
 from poisonlp.data.workbook import Workbook, write_workbook
 from poisonlp.errors import InputError
@@ -81,7 +82,7 @@ def open_table(source: Any, expected: Expected, sheet: str | None = None) -> Tab
             case "nfg":
                 return Nfg.open(path)
         return Delimited.open(path, expected)
-    except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except (OSError, JSONDecodeError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or first_line(error)}") from error
 
 
@@ -95,7 +96,7 @@ def write_frame(frame: pl.LazyFrame, path: Path) -> None:
 def _sink(frame: pl.LazyFrame, path: Path) -> None:
     match kind := format_of(path):
         case "parquet":
-            frame.sink_parquet(path)
+            sink_parquet(frame, path)
         case "jsonl":
             _spelt_out(frame, has_text).sink_ndjson(path)
         case "xlsx":

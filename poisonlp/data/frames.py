@@ -156,7 +156,9 @@ def _python_column(values: Any) -> object:
     if isinstance(values, Mapping):
         # Observations of a Dict space are stored as one array for each key.
         return _typed([dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)])
-    if isinstance(values, np.ndarray) and values.ndim and values.dtype.kind in "biuf":
+    if isinstance(values, np.ndarray) and not values.ndim:
+        return label(values)
+    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
         return pl.Series(values)
     if isinstance(values, pl.Series | str) or not isinstance(values, Iterable):
         return values
@@ -190,7 +192,11 @@ def _assemble(header: Sequence[str], columns: Iterable[object]) -> tuple[pl.Lazy
 
 def _labels_at(objects: Sequence[object], rows: pl.Series) -> pl.Series:
     values = (objects[row] for row in rows)
-    return pl.Series([None if _is_missing(value) else label(value) for value in values], dtype=pl.String)
+    # File names can hold surrogates, which UTF-8 cannot.
+    texts = [
+        None if _is_missing(value) else label(value).encode(errors="backslashreplace") for value in values
+    ]
+    return pl.Series(texts, dtype=pl.Binary).cast(pl.String)
 
 
 def _is_missing(value: object) -> bool:

@@ -49,8 +49,11 @@ class JsonLines(Table):
 
     def diagnose(self) -> InputError | None:
         try:
-            for _ in _objects(self.content, self.name):
-                pass
+            for row, cells in enumerate(_objects(self.content, self.name)):
+                for key, value in cells.items():
+                    if isinstance(value, bool) and self.schema[key].is_numeric():
+                        cause = f"{key} is {str(value).lower()}, but a number in other rows; write it one way"
+                        return InputError(f"{self.place(row)}: {cause}")
         except InputError as error:
             return error
         return None

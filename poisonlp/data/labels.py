@@ -55,6 +55,8 @@ def as_text(values: pl.Expr, dtype: DataType) -> pl.Expr:
     """What `label` does, for a column. polars does the work wherever it can."""
     if isinstance(dtype, pl.BaseExtension):
         return as_text(values.ext.storage(), dtype.ext_storage())
+    if dtype == pl.Duration:
+        return values.dt.to_string("iso")
     if not has_text(dtype):
         return values.map_batches(_labels, pl.String, is_elementwise=True)
     if dtype.is_float():

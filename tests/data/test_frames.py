@@ -41,6 +41,7 @@ def test_arrays_as_a_replay_buffer_holds_them(tmp_path):
         "state": {"x": np.zeros(8), "grid": np.zeros((8, 2, 2))},
         "action": np.array([[0], [1]] * 4),
         "reward": np.array([[0.8], [0.2]] * 4),
+        "gamma": np.array(0.9),
         "pixels": np.zeros((8, 4, 4, 3), np.uint8),
     }
     case, result = solved(buffer, **EXACT | {"target": 1})
@@ -96,8 +97,9 @@ def test_what_pandas_cannot_write_is_refused_by_name(tmp_path):
 
 @pytest.mark.parametrize("rewards", ["float64", "Float64", "Int64", "float32", "category"])
 @pytest.mark.parametrize("stored", [False, True])
-def test_a_parquet_copy_keeps_the_index_and_types_of_pandas(tmp_path, stored, rewards):
-    frame = varied_frame().assign(reward=[1.0, 0.0] * 4).astype({"reward": rewards})
+@pytest.mark.parametrize("dropped", [[], ["size", "time", "month"]])
+def test_a_parquet_copy_keeps_the_index_and_types_of_pandas(tmp_path, stored, rewards, dropped):
+    frame = varied_frame().drop(columns=dropped).assign(reward=[1.0, 0.0] * 4).astype({"reward": rewards})
     frame.to_parquet(tmp_path / "log.parquet")
     case, result = solved(tmp_path / "log.parquet" if stored else frame, **EXACT)
     copy = pd.read_parquet(case.log.write(result, tmp_path / "out.parquet").path)
@@ -110,7 +112,8 @@ def test_a_parquet_copy_has_the_schema_of_its_input(tmp_path):
     tags = pa.array([[("a", 1)]] * 8, pa.map_(pa.string(), pa.int8()))
     pq.write_table(pa.table(PLAYS | {"tags": tags}, metadata={"by": "me"}), tmp_path / "arrow.parquet")
     pl.DataFrame(PLAYS).cast({"action": pl.Enum(["R", "L"])}).write_parquet(tmp_path / "polars.parquet")
-    for source in (CASES / "indexed.parquet", tmp_path / "arrow.parquet", tmp_path / "polars.parquet"):
+    pq.write_table(pa.table(PLAYS, metadata={"by": "me"}), tmp_path / "plain.parquet")
+    for source in (CASES / "indexed.parquet", *tmp_path.iterdir()):
         case, result = solved(source, **EXACT)
         copy = case.log.write(result, tmp_path / "out.parquet").path
         assert pq.read_schema(copy).equals(pq.read_schema(source))

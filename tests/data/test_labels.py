@@ -15,6 +15,8 @@ PLAYS = {"action": ["L", "R"] * 4, "reward": [0.8, 0.2] * 4}
 PAIRS = {
     "uuid": [uuid.UUID(int=255), uuid.UUID(int=254)],
     "timedelta": [datetime.timedelta(seconds=1), datetime.timedelta(seconds=2)],
+    "nanoseconds": list(np.array([1, 2], "m8[ns]")),
+    "surrogates": ["\udcff", 1],
     "date": [datetime.date(2020, 1, 1), datetime.date(2020, 1, 2)],
     "period": list(pd.period_range("2020", periods=2, freq="M")),
     "interval": [pd.Interval(0, 1), pd.Interval(1, 2)],

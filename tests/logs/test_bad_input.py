@@ -99,6 +99,11 @@ def test_the_message_names_the_file_the_row_and_the_cause(tmp_path, text, option
         ("log.jsonl", b'{"action": "a", "reward": 1}\n\n{"action": "a",\n', "row 3: not valid JSON"),
         ("log.jsonl", b'{"action": "a", "reward": 1}\n\n{"action": "a"}\n', "row 3: reward is blank"),
         ("log.jsonl", b'{"action": "a", "reward": NaN}\n', "row 1: "),
+        (
+            "log.jsonl",
+            b'{"action": "a", "reward": 1, "done": 0}\n{"action": "a", "reward": 1, "done": true}\n',
+            "row 2: done is true, but a number in other rows",
+        ),
         ("log.jsonl", b"[1]\n", "row 1: each line must be one JSON object"),
         ("p.toml", b'data = "a.csv"\nmargn = 1', "p.toml: unknown key 'margn'; did you mean 'margin'?"),
         ("p.toml", b'data = "a.csv"\nmargin = true', "p.toml: key 'margin'"),
