@@ -69,7 +69,7 @@ class Case:
     @property
     def inputs(self) -> tuple[Path, ...]:
         """Every file that was read, or that the problem file names. None of them may be overwritten."""
-        return tuple(self.log.inputs)
+        return tuple(dict.fromkeys(self.log.inputs))
 
     def policy(self, target: Any) -> Ints:
         """Another target for this model, given in any way that `load` takes one."""
@@ -87,7 +87,7 @@ def load(source: Any, **options: Any) -> Case:
     if is_path(source) and Path(source).suffix.lower() == ".toml":
         written = _read_problem(Path(source))
         # The problem still needs its own files, even where an option replaces one for this run.
-        named_files = [Path(source), *(value for value in written.values() if isinstance(value, Path))]
+        named_files = [*(value for value in written.values() if isinstance(value, Path)), Path(source)]
         # A margin and a budget ask opposite questions, so either replaces the other.
         if keys.keys() & {"margin", "budget"}:
             written = {name: value for name, value in written.items() if name not in ("margin", "budget")}
