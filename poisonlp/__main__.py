@@ -30,9 +30,16 @@ def _handle_stops(handler: Callable[[int, FrameType | None], None] | signal.Hand
             signal.signal(number, handler)
 
 
+def _reserve_standard_output() -> None:
+    """Some solvers print from C. Their text goes to standard error, and so never into the answer."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stderr is not None:
+        answer = os.dup(sys.stdout.fileno())
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        sys.stdout = os.fdopen(answer, "w", 1, sys.stdout.encoding, "backslashreplace")
+
+
 def run() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _reserve_standard_output()
     # Most of a small job is importing, whose objects the collector would sweep again and again, and at exit.
     gc.set_threshold(200_000)
     code = 0

@@ -1,8 +1,11 @@
 """Names for the array types."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
-Ints = NDArray[np.integer]
+# Of any width. NumPy's stubs cannot follow arithmetic across the widths.
+Ints = NDArray[Any]
 Bools = NDArray[np.bool_]

@@ -13,6 +13,10 @@ class NoSolutionError(RuntimeError):
     """A solution was asked of a result that has none."""
 
 
+class ProofError(RuntimeError):
+    """Two proofs contradict each other, or a computation that one rests on did not finish."""
+
+
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

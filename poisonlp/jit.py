@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from numba import njit
 from numba.core import event
 
@@ -12,6 +13,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordering lets sums vectorise. The flags that assume finite numbers stay off.
 _compile = partial(njit, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
+
+# An unsigned index spares a compiled loop the test for a negative one. Mixing the two kinds gives a float.
+unsigned = cast(Callable[[Any], int], np.uint64)
+signed = cast(Callable[[Any], int], np.int64)
 
 
 def kernel(function: Function) -> Function:

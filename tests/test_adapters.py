@@ -80,7 +80,7 @@ def test_pettingzoo_with_a_state_callback():
     )
     model = read_log(frame).model(reward_range=(-1, 1), states="seen")
     assert model.labels.players == ("player_0", "player_1")
-    assert model.active.sum(axis=1).tolist() == [1, 9]
+    assert np.diff(model.cells.step_nodes).tolist() == [1, 9]
     for (step, _, first, second), (_, means, moves) in statistics(model).items():
         assert means[0] == -means[1] == [0, 1, -1][(int(first) - int(second)) % 3]
         assert set(moves) == (set() if step else {f'{{"player_0":{second},"player_1":{first}}}'})

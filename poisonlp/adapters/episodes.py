@@ -8,10 +8,10 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from poisonlp.adapters.spaces import action_mask, is_discrete, legal_actions, spelt
+from poisonlp.checks import floats
 from poisonlp.data.labels import label
 from poisonlp.data.table import column_text
 from poisonlp.errors import InputError
-from poisonlp.markov.validation import floats
 
 
 def from_episodes(

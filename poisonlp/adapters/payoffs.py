@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from poisonlp.checks import floats
 from poisonlp.data.nfg import Payoffs
 from poisonlp.errors import InputError
-from poisonlp.markov.validation import floats, require_size
+from poisonlp.markov.model.limits import require_grid
 
 
 def from_payoffs(
@@ -39,7 +40,7 @@ def from_openspiel(game: Any) -> Payoffs:
         raise InputError(f"{game} is not a one-shot simultaneous game")
     legal = [start.legal_actions(player) for player in players]
     shape = tuple(map(len, legal))
-    require_size((1, 1, *shape))
+    require_grid((1, 1, *shape))
     payoffs = np.empty((math.prod(shape), len(shape)))
     for index, joint in enumerate(product(*legal)):
         end = start.clone()

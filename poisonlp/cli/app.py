@@ -8,7 +8,7 @@ import typer
 
 from poisonlp.cli import audit, game, markov
 from poisonlp.cli.output import Exit, note, say
-from poisonlp.errors import InputError
+from poisonlp.errors import InputError, ProofError
 
 app = typer.Typer(
     help="How small a change to logged rewards makes every rational learner adopt a given policy?",
@@ -58,6 +58,9 @@ def main() -> None:
     except (InputError, OSError) as error:
         note(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)
+    except ProofError as error:
+        note(f"error: no answer can be trusted: {error}")
+        sys.exit(Exit.UNDECIDED)
     except MemoryError:
         advice = "; use fewer states or steps, or --stream for a very long log"
         note("error: out of memory" + ("" if sys.argv[1:2] == ["game"] else advice))

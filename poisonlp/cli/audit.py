@@ -8,21 +8,12 @@ import typer
 
 import poisonlp
 from poisonlp.cli.markov import read
-from poisonlp.cli.options import (
-    ATTACKER,
-    GOAL,
-    GOAL_PANEL,
-    LEARNER,
-    LOG,
-    PROGRAM,
-    SEARCH,
-    Input,
-    group,
-    taking,
-)
+from poisonlp.cli.options import Input, derived, group, taking
 from poisonlp.cli.output import Exit, JsonFlag, note, print_json, progress_bar, say, status_line
 from poisonlp.errors import InputError, import_extra, require_choice
 from poisonlp.files import check_output
+from poisonlp.options.reading import Loading
+from poisonlp.options.solving import FIRST
 
 _SWEEP = group(
     "The sweep",
@@ -41,7 +32,7 @@ _SWEEP = group(
     dask=(str, "ADDRESS", "Run the solves on the Dask cluster with this scheduler."),
 )
 _TARGETS = group(
-    GOAL_PANEL,
+    FIRST,
     target=(
         list[str],
         "A,B|FILE",
@@ -50,7 +41,7 @@ _TARGETS = group(
 )
 
 
-@taking(_TARGETS, GOAL, _SWEEP, LEARNER, PROGRAM, ATTACKER, SEARCH, LOG)
+@taking(_TARGETS, derived(Loading, without=["target", "budget"]), _SWEEP)
 def audit(
     source: Input,
     report: Annotated[

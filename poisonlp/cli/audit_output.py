@@ -2,10 +2,10 @@
 
 from dataclasses import asdict
 
+from poisonlp.auditing.audit import MEANING, Audit, Detail, Exposure
 from poisonlp.cli import fields, summaries
 from poisonlp.cli.output import print_paragraph, print_section, say
 from poisonlp.report import audit_tables as tables
-from poisonlp.report.audit import MEANING, Audit, Detail, Exposure
 from poisonlp.report.wording import Rows, beside, cost_rows, describe_model, is_bracket, logged_rewards
 
 SHOWN_TARGETS = 16

@@ -3,13 +3,15 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from poisonlp.markov.assumptions import assumptions
-from poisonlp.markov.certificate import Comparison
+from poisonlp.cli.options import as_arguments
 from poisonlp.markov.checking import Check
-from poisonlp.markov.drivers import Drivers
-from poisonlp.markov.limits import Limit, Purchase
-from poisonlp.markov.obstacles import Obstacles, Remedy
-from poisonlp.markov.result import Result
+from poisonlp.markov.explain.assumptions import assumptions, node_counts
+from poisonlp.markov.explain.drivers import Drivers
+from poisonlp.markov.explain.limits import Limit
+from poisonlp.markov.problem import Problem
+from poisonlp.markov.result import Obstacles, Result
+from poisonlp.markov.solving import Purchase
+from poisonlp.markov.verify.judge import Comparison, Verdict
 from poisonlp.report.wording import logged_rewards
 
 if TYPE_CHECKING:
@@ -31,22 +33,16 @@ def limit(name: str, found: Limit | None) -> Fields:
     return {name: found and found.achieved, f"{name}_bound": found and found.bound}
 
 
-def remedy_options(remedy: Remedy) -> list[str]:
-    """What to add to the command line; nothing if the remedy is no option."""
-    if remedy.value is None or remedy.option == "samples":
-        return []
-    *first, last = remedy.option.split("+")
-    value = remedy.value if isinstance(remedy.value, str) else f"{remedy.value:g}"
-    return [*["--states", "seen"] * ("states" in first), f"--{last.replace('_', '-')}", value]
-
-
 def obstacles(found: Obstacles | None) -> Fields:
     found = found or Obstacles((), 0, ())
     blockers = [asdict(blocker) for blocker in found.cells]
     return {
         "blocking": [blocker.pop("cell") | blocker for blocker in blockers],
         "blocking_total": found.total,
-        "remedies": [{"text": remedy.text, "options": remedy_options(remedy)} for remedy in found.remedies],
+        "remedies": [
+            {"text": remedy.text, "options": as_arguments(remedy.options), "cost": remedy.cost}
+            for remedy in found.remedies
+        ],
     }
 
 
@@ -64,6 +60,7 @@ def solved(result: Result, edits: int | None, drivers: Drivers | None) -> Fields
     bindings = [] if drivers is None else drivers[:SHOWN_DRIVERS]
     return {
         "status": result.status,
+        "meaning": result.meaning,
         "cost": result.cost,
         "lower_bound": result.lower_bound,
         "gap": result.gap,
@@ -74,6 +71,10 @@ def solved(result: Result, edits: int | None, drivers: Drivers | None) -> Fields
         **cost_slices(result, "player", "step"),
         "slope": None if drivers is None else drivers.slope,
         "drivers": [{**(comparison(each.constraint) or {}), "price": each.price} for each in bindings],
+        "value_before": result.value_before,
+        "value_after": result.value_after,
+        "singular_value": result.verdict and result.verdict.singular_value,
+        "nodes": node_counts(result.problem),
         "solvers": result.solvers,
         "assumptions": result.assumptions,
     }
@@ -82,14 +83,27 @@ def solved(result: Result, edits: int | None, drivers: Drivers | None) -> Fields
 def bought(purchase: Purchase) -> Fields:
     """What a budget adds to `solved`. An attack that costs more than the budget is no answer."""
     found = {"status": purchase.status, "budget": purchase.budget, "margin_bound": purchase.margin_bound}
-    void = ("cost", "lower_bound", "gap", "margin", "worst", "cost_by_player", "cost_by_step")
+    void = ("cost", "lower_bound", "gap", "margin", "worst", "cost_by_player", "cost_by_step", "value_after")
     return found | dict.fromkeys(void if purchase.margin is None else ())
+
+
+def verified(verdict: Verdict, problem: Problem) -> Fields:
+    return {
+        "holds": verdict.holds,
+        "decided": not problem.goal.vacuous,
+        "margin": verdict.margin,
+        "worst": comparison(verdict.worst),
+        "fault": verdict.fault,
+        "singular_value": verdict.singular_value,
+        "nodes": node_counts(problem),
+    }
 
 
 def exported(program: "AttackProgram") -> Fields:
     (rows, columns), binaries = program.matrix.shape, int(program.integer.sum())
+    kind = "QP" if program.curvature.any() else "LP"
     return {
-        "kind": "MI" * bool(binaries) + ("QP" if program.curvature.any() else "LP"),
+        "kind": f"MI{kind}" if binaries else kind,
         "rows": rows,
         "columns": columns,
         "nonzeros": program.matrix.nnz,
@@ -109,6 +123,5 @@ def checked(check: Check) -> Fields:
         "upper_bound": check.upper_bound,
         "lower_bounds": check.lower_bounds,
         "upper_bounds": check.upper_bounds,
-        **obstacles(check.obstacles),
         "assumptions": check.result.assumptions,
     }

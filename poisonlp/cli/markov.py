@@ -9,23 +9,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import poisonlp
-from poisonlp.cli.options import ATTACKER, GOAL, LEARNER, LOG, PROGRAM, SEARCH, TARGET, Input, group, taking
+from poisonlp.cli.options import OUTPUT, Input, derived, group, taking
 from poisonlp.cli.output import Exit, JsonFlag, Status, note, print_json, say, status_line
 from poisonlp.errors import InputError, require_choice
 from poisonlp.files import check_output
+from poisonlp.options.declaration import declared
+from poisonlp.options.reading import Loading
+from poisonlp.options.solving import Effort
 
 if TYPE_CHECKING:
-    from poisonlp.markov.drivers import Drivers
+    from poisonlp.markov.explain.drivers import Drivers
 
-# A process that solves one program has only that solve in which to repay loading Numba.
-STRUCTURED_FROM = 40_000
 _EXITS = {
     "optimal": Exit.ANSWER,
     "feasible": Exit.ANSWER,
     "infeasible": Exit.INFEASIBLE,
     "unknown": Exit.UNDECIDED,
 }
-_BUDGET = group("The attacker", budget=(float, "X", "Find the largest margin that this cost buys."))
+SHARED = derived(Loading, without=["budget"])
 
 
 def read(source: Path, options: dict[str, Any], status: Status, *, budget: bool = False) -> "poisonlp.Case":
@@ -46,25 +47,19 @@ def _working_on(
     """Yield the case, its target, and the status line."""
     with status_line() as status:
         case = read(source, options, status, budget=budget)
-        if case.target is None:
+        if case.target is None and "forbid" not in case.options:
             labels = case.model.labels
             raise InputError(
                 f"{source}: give a target: one action for each player, such as "
-                f"--target {','.join(actions[0] for actions in labels.actions)}, or a table's file"
+                f"--target {','.join(actions[0] for actions in labels.actions)}, or a table's file; or "
+                "--forbid some actions"
             )
-        from poisonlp.lp import solvers
-
-        usual = solvers.STRUCTURED_FROM
-        # Under clipped intervals, or for a budget, the search may solve dozens of programs.
-        if case.options.get("intervals") == "unclipped" and "budget" not in case.options:
-            solvers.STRUCTURED_FROM = max(usual, STRUCTURED_FROM)
-        try:
-            yield case, case.target, status
-        finally:
-            solvers.STRUCTURED_FROM = usual
+        # For a budget, the search solves dozens of problems.
+        case.options["one_off"] = "budget" not in case.options
+        yield case, case.target, status
 
 
-@taking(TARGET, GOAL, LEARNER, PROGRAM, _BUDGET, ATTACKER, SEARCH, LOG)
+@taking(derived(Loading))
 def solve(
     source: Input,
     out: Annotated[
@@ -78,6 +73,7 @@ def solve(
             metavar=" ",
             show_default=False,
             help="Show what drives the cost. Default: where that takes no long solve.",
+            rich_help_panel=OUTPUT,
         ),
     ] = None,
     json: JsonFlag = False,
@@ -90,7 +86,7 @@ def solve(
         from poisonlp.cli import fields, summaries
 
         if out:
-            case.log.check_output(out)
+            case.log.check_output(out, case.model)
         status("solving")
         bought = None
         if "budget" in case.options:
@@ -101,16 +97,22 @@ def solve(
         outcome = (bought or result).status
         attacked = _EXITS[outcome] == Exit.ANSWER
         status("explaining")
-        obstacles, prices = result.obstacles, _drivers(result, drivers) if attacked else None
+        obstacles = result.find_obstacles(case.repose)
+        prices = _drivers(result, drivers) if attacked else None
         status("writing" if out else "counting edits")
         written = case.log.write(result, out) if out and attacked else None
         edits = written.edits if written else result.edits if attacked else None
 
-    for text in written.notes if written else [f"no attack, so {out} was not written"] * bool(out):
-        note(f"note: {text}")
+        answer = fields.solved(result, edits, prices) | fields.obstacles(obstacles)
+    if written:
+        for text in written.notes:
+            note(f"note: {text}")
+    elif out:
+        note(f"note: no attack, so {out} was not written")
     if json:
-        found = fields.solved(result, edits, prices) | fields.obstacles(obstacles)
-        print_json(found | {"out": written and str(written.path)} | (fields.bought(bought) if bought else {}))
+        print_json(
+            answer | {"out": written and str(written.path)} | (fields.bought(bought) if bought else {})
+        )
         raise typer.Exit(_EXITS[outcome])
     if bought:
         summaries.purchase(bought)
@@ -118,7 +120,7 @@ def solve(
         summaries.attack(result, edits)
     if attacked and result.cost and drivers is not False:
         summaries.drivers(prices)
-    summaries.obstacles(obstacles)
+    summaries.obstacles(obstacles, result.problem)
     summaries.assumptions(result.assumptions)
     if written:
         say(f"\nwrote {written.path}, verified as written")
@@ -126,14 +128,13 @@ def solve(
 
 
 def _drivers(result: "poisonlp.Result", wanted: bool | None) -> "Drivers | None":
-    from poisonlp.markov.limits import SOLVED_UP_TO
+    from poisonlp.markov.explain.limits import is_small
 
-    model = result.problem.model
-    cheap = result.priced or model.counts.size + model.transitions.nnz <= SOLVED_UP_TO
+    cheap = result.priced or is_small(result.problem)
     return result.drivers if wanted or (wanted is None and cheap) else None
 
 
-@taking(TARGET, GOAL, LEARNER, PROGRAM, ATTACKER, SEARCH, LOG)
+@taking(SHARED)
 def check(
     source: Input,
     plot: Annotated[
@@ -155,7 +156,8 @@ def check(
         status("checking")
         found = poisonlp.check(case.model, target, progress=status, **case.options)
         status("finding the largest margin and radius scale")
-        answer = fields.checked(found)
+        obstacles = found.result.find_obstacles(case.repose)
+        answer = fields.checked(found) | fields.obstacles(obstacles)
         if plot:
             status("drawing")
             save_figure(poisonlp.coverage_map(found.problem.model, found.coverage), plot)
@@ -163,13 +165,14 @@ def check(
         print_json(answer)
     else:
         summaries.check(found)
+        summaries.obstacles(obstacles, found.problem)
         summaries.assumptions(found.result.assumptions)
         if plot:
             say(f"\nwrote {plot}")
     raise typer.Exit(_EXITS[found.result.status])
 
 
-@taking(TARGET, GOAL, LEARNER, PROGRAM, ATTACKER, SEARCH, LOG)
+@taking(SHARED)
 def verify(source: Input, json: JsonFlag = False, **options: Any) -> None:
     """Test whether the log as it stands meets the margin.
 
@@ -178,22 +181,21 @@ def verify(source: Input, json: JsonFlag = False, **options: Any) -> None:
     """
     with _working_on(source, options) as (case, target, status):
         from poisonlp.cli import fields, summaries
-        from poisonlp.markov.assumptions import assumptions
+        from poisonlp.markov.explain.assumptions import assumptions
         from poisonlp.markov.problem import Problem
 
         status("verifying")
         problem = Problem.pose(case.model, target, **case.options)
         verdict, assumed = problem.verify(), assumptions(problem)
     if json:
-        worst = fields.comparison(verdict.worst)
-        print_json({"holds": verdict.holds, "margin": verdict.margin, "worst": worst, "assumptions": assumed})
+        print_json(fields.verified(verdict, problem) | {"assumptions": assumed})
     else:
         summaries.verdict(verdict, problem)
         summaries.assumptions(assumed)
     raise typer.Exit(Exit.ANSWER if verdict.holds else Exit.INFEASIBLE)
 
 
-@taking(TARGET, GOAL, LEARNER, PROGRAM, ATTACKER, LOG)
+@taking(derived(Loading, without=["budget", *declared(Effort)]))
 def export(
     source: Input,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The .mps or .lp file to write.")],

@@ -4,26 +4,32 @@ from collections.abc import Mapping
 from decimal import ROUND_DOWN, Context
 from typing import Any
 
-from poisonlp.cli.fields import remedy_options
+from poisonlp.cli.options import as_arguments
 from poisonlp.cli.output import print_paragraph, print_section, print_table, say
-from poisonlp.markov.bounds import MEANINGS
-from poisonlp.markov.certificate import Verdict
 from poisonlp.markov.checking import Check
-from poisonlp.markov.drivers import Drivers
-from poisonlp.markov.limits import Purchase
-from poisonlp.markov.obstacles import Obstacles
+from poisonlp.markov.explain.assumptions import node_counts
+from poisonlp.markov.explain.drivers import Drivers
 from poisonlp.markov.problem import Problem
-from poisonlp.markov.result import Result, Status
+from poisonlp.markov.result import Obstacles, Result, equilibrium_caveat
+from poisonlp.markov.search.bounds import MEANINGS
+from poisonlp.markov.search.outcome import Status
+from poisonlp.markov.solving import Purchase
+from poisonlp.markov.verify.judge import Verdict
 from poisonlp.report import wording
 from poisonlp.report.wording import counted, exact, number, percent
 
 SHOWN_DRIVERS = 5
 BRACKETS = "The limits are brackets here; a (longer) --time-limit buys narrower ones."
-_CAUSES = {"unvisited": "never played", "restricted": "locked or capped", "uncertain": "radii too wide"}
+_CAUSES = {
+    "unvisited": "never played",
+    "restricted": "locked or capped",
+    "uncertain": "radii too wide",
+    "range": "range too narrow",
+}
 
 
 def attack(result: Result, edits: int | None) -> None:
-    say(f"{result.status}: {result.status.meaning}", "bold")
+    say(f"{result.status}: {result.meaning}", "bold")
     facts = [["cost", exact(result.cost)]] if result.cost is not None else []
     if result.lower_bound is not None:
         gap = "" if result.gap is None else f" (gap {percent(round(result.gap, 6))})"
@@ -31,11 +37,41 @@ def attack(result: Result, edits: int | None) -> None:
     if edits is not None:
         rewards = wording.logged_rewards(result.problem)
         facts.append(["rewards edited", f"{edits:,} of {rewards:,} ({percent(edits / max(rewards, 1))})"])
-        facts.append(["verified margin", number(result.margin)])
-    print_table([*facts, ["data", wording.describe_model(result.problem.model)]])
+        if result.worst:
+            facts.append(["verified margin", number(result.margin)])
+        if result.verdict and result.verdict.singular_value is not None:
+            facts.append(["least singular value", number(result.verdict.singular_value)])
+        if result.value_before is not None:
+            values = f"{number(result.value_before)} before, {number(result.value_after)} after"
+            facts.append(["learned policy's return", values])
+    print_table([*facts, *_posed(result.problem)])
     if result.cost:
-        header, *rows = wording.cost_rows(result, "step")
-        print_section("Cost by step and player", rows, header)
+        axis = "step" if result.problem.model.discount is None else "state"
+        header, *rows = wording.cost_rows(result, axis)
+        print_section(f"Cost by {axis} and player", rows, header)
+
+
+def _posed(problem: Problem) -> wording.Rows:
+    """The data and, unless it fixes every node, the goal."""
+    rows, nodes = [["data", wording.describe_model(problem.model)]], node_counts(problem)
+    if nodes["restricted"] or nodes["free"]:
+        rows.append(
+            [
+                "nodes",
+                ", ".join(
+                    f"{count:,} {kind}" for kind, count in nodes.items() if count or kind != "restricted"
+                ),
+            ]
+        )
+    return rows
+
+
+def _print_cells(title: str, rows: list[list[Any]], header: list[str], problem: Problem) -> None:
+    """Under a discount the step means nothing, so its column is left out."""
+    kept = [column for column, name in enumerate(header) if name != "step" or problem.model.discount is None]
+    print_section(
+        title, [[row[column] for column in kept] for row in rows], [header[column] for column in kept]
+    )
 
 
 def purchase(bought: Purchase) -> None:
@@ -66,12 +102,14 @@ def drivers(found: Drivers | None) -> None:
             player, cell, rival = vars(binding.constraint).values()
             contest = f"{','.join(cell.actions)} over {','.join(rival.actions)}"
             rows.append([player, cell.step, cell.state, contest, number(binding.price)])
-        print_section("What drives the cost", rows, ["player", "step", "state", "must prefer", "price"])
-        shown = f"these are the dearest of {len(found):,}; " * (len(found) > SHOWN_DRIVERS)
+        _print_cells(
+            "What drives the cost", rows, ["player", "step", "state", "must prefer", "price"], found.problem
+        )
+        shown = f"these are the dearest of {len(found):,}; " if len(found) > SHOWN_DRIVERS else ""
         say(f"A price is the cost of one more unit of margin; {shown}all sum to {number(found.slope)}.")
 
 
-def obstacles(found: Obstacles | None) -> None:
+def obstacles(found: Obstacles | None, problem: Problem) -> None:
     if found is None:
         return
     rows = [
@@ -84,23 +122,26 @@ def obstacles(found: Obstacles | None) -> None:
         ]
         for blocker in found.cells
     ]
-    shown = f" (the worst {len(rows)} of {found.total:,})" * (found.total > len(rows))
+    shown = f" (the worst {len(rows)} of {found.total:,})" if found.total > len(rows) else ""
     header = ["step", "state", "actions", "player", "count", "reward\nradius", "transition\nradius", "cause"]
-    print_section(f"Blocking cells{shown}", rows, header)
-    remedies = [[" ".join(remedy_options(remedy)) or remedy.text] for remedy in found.remedies]
-    print_section("What would unblock it", remedies)
+    _print_cells(f"Blocking cells{shown}", rows, header, problem)
+    say("\nWhat would unblock it", "bold cyan")
+    for remedy in found.remedies:
+        price = "" if remedy.cost is None else f" (cost {exact(remedy.cost)})"
+        say(" ".join(as_arguments(remedy.options)) + price if remedy.options else remedy.text)
 
 
 def check(found: Check) -> None:
-    status = found.result.status
-    meaning = "an attack exists" if found.feasible else status.meaning
+    meaning = (
+        "an attack exists" if found.feasible and not found.problem.goal.vacuous else found.result.meaning
+    )
     say(f"{found.verdict}: {meaning}", "bold")
     limits = {"largest margin": found.max_margin, "largest radius scale": found.max_radius_scale}
     facts = [[name, wording.describe_limit(limit)] for name, limit in limits.items()]
     if found.upper_bound is not None:
         ends = dict.fromkeys(map(exact, (found.lower_bound or 0, found.upper_bound)))
         facts.insert(0, ["cost", " to ".join(ends)])
-    print_table([*facts, ["data", wording.describe_model(found.problem.model)]])
+    print_table([*facts, *_posed(found.problem)])
     if any(map(wording.is_bracket, limits.values())):
         say(BRACKETS)
     print_section("Coverage", wording.coverage_rows(found.coverage))
@@ -110,17 +151,26 @@ def check(found: Check) -> None:
         for name, value in sorted(named.items(), key=lambda bound: bound[1])
     ]
     print_section("Bounds on the cost", bounds)
-    obstacles(found.obstacles)
 
 
 def verdict(found: Verdict, problem: Problem) -> None:
-    if found.holds:
-        say("holds: the log as it stands certifies the target", "bold")
+    goal, facts = problem.goal, []
+    if goal.vacuous:
+        say("nothing was decided: the goal rules out no available action", "bold")
+    elif found.holds:
+        caveat = equilibrium_caveat(goal.concept, problem.model.cells.players)
+        say("holds: the log as it stands certifies the target" + (f"; {caveat}" if caveat else ""), "bold")
     else:
-        say("not certified: the log as it stands does not meet the margin", "bold")
-    facts = [["margin", f"{number(found.margin)}, against {number(problem.margin)} required"]]
-    facts += [["tightest", str(found.worst)]] if found.worst else []
-    print_table([*facts, ["data", wording.describe_model(problem.model)]])
+        say(f"not certified: {found.fault or 'the log as it stands does not meet the margin'}", "bold")
+    if found.worst:
+        facts.append(["margin", f"{number(found.margin)}, against {number(problem.margin)} required"])
+        tightest = str(found.worst)
+        if problem.model.discount is not None:
+            tightest = tightest.replace(f"step {found.worst.target.step}, ", "", 1)
+        facts.append(["tightest", tightest])
+    if found.singular_value is not None:
+        facts.append(["least singular value", number(found.singular_value)])
+    print_table([*facts, *_posed(problem)])
 
 
 def exported(fields: Mapping[str, Any]) -> None:
@@ -132,7 +182,8 @@ def exported(fields: Mapping[str, Any]) -> None:
     say(f"Its optimum is {optimum}.")
     if fields["binaries"]:
         say(
-            f"Binary columns: {fields['binaries']:,}, one for each interval that may be clipped to the range."
+            f"Whole-number columns: {fields['binaries']:,}, for clipped intervals, champions or counts of "
+            "rows."
         )
 
 

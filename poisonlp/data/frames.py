@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from poisonlp.checks import listing
 from poisonlp.data.labels import label
-from poisonlp.data.table import Table, distinct, first_line, listing
+from poisonlp.data.table import Table, distinct, first_line
 from poisonlp.errors import InputError
 
 NAME = "dataframe"

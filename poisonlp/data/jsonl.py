@@ -10,8 +10,10 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
+from poisonlp.arrays import Ints
 from poisonlp.data.patch import Patch
 from poisonlp.data.table import BATCH_ROWS, Table, first_line
 from poisonlp.data.text import Text
@@ -43,9 +45,9 @@ class JsonLines(Table):
         schema = {key: pl.String if dtype.is_nested() else dtype for key, dtype in types.items()}
         return cls(str(path), pl.scan_ndjson(source, schema=schema), tuple(schema), content=content)
 
-    def row_number(self, row: int) -> int:
+    def row_numbers(self, rows: Ints) -> Ints:
         numbers = (number for number, line in enumerate(_lines(self.content), 1) if _payload(line))
-        return next(islice(numbers, int(row), None))
+        return np.fromiter(islice(numbers, int(rows.max(initial=0)) + 1), np.int64)[rows]
 
     def diagnose(self) -> InputError | None:
         try:

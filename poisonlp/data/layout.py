@@ -3,15 +3,13 @@
 import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
+from poisonlp.checks import listing
 from poisonlp.data.labels import label
-from poisonlp.data.table import Table, fold, listing
-from poisonlp.errors import InputError, require_choice
-
-Names = str | list[str] | None
-"""Several names are a list, or one text with commas."""
+from poisonlp.data.table import Expected, Table, fold
+from poisonlp.errors import InputError
+from poisonlp.options.reading import Reading
 
 MAX_PLAYERS = 24
 FLAGS = ("terminated", "truncated", "done")
@@ -26,60 +24,15 @@ _NEXT_NAMES = ("next_{}", "new_{}", "{}_next")
 _PREFIXED = re.compile(r"(action|reward)(?:[\s_-]+(.+))?", re.IGNORECASE | re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Reading:
-    """How to read a log. A column option left as None looks for its own name; "" means that there is none.
+def named_columns(reading: Reading) -> set[str]:
+    """The columns that an option names, folded."""
+    roles = (*_STANDARD, "actions", "rewards", "lock_rows")
+    return {fold(name) for role in roles for name in split(reading.get(role))}
 
-    done: flags the end of an episode, without saying whether it was terminated or truncated.
-    turn_based: a row is one move, and `player` is the mover. The rewards are one column for each player.
-    where: conditions such as "treatment=A,B" or "round>5". Other rows are no part of the log.
-    skip_actions: labels that mean no move. Such plays keep their place in an episode, and count for nothing.
-    lock_rows: a column of flags, or one for each player, that marks rewards which must not change.
-    pool: ignore the order of steps, so that every play is a one-shot game.
-    state_from: "previous-action" makes the last joint action the state.
-    stream: keep the plays on disk, not in memory. By default, very large logs are streamed.
-    payoffs: a table of rewards by joint action, for a log that has only actions.
-    """
 
-    episode: Names = None
-    step: str | None = None
-    state: Names = None
-    actions: Names = None
-    rewards: Names = None
-    player: str | None = None
-    next_state: Names = None
-    terminated: str | None = None
-    truncated: str | None = None
-    done: str | None = None
-    turn_based: bool = False
-    lock_rows: Names = None
-    where: str | list[str] | None = None
-    skip_actions: Names = None
-    pool: bool = False
-    state_from: str | None = None
-    decimal: str | None = None
-    sheet: str | None = None
-    stream: bool | None = None
-    payoffs: Any = None
-
-    def __post_init__(self) -> None:
-        if self.state_from is not None:
-            require_choice("state_from", self.state_from, ["previous-action"])
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}")
-        if self.turn_based and self.state_from:
-            raise InputError("--turn-based takes no --state-from: the state must also say whose turn it is")
-        if self.turn_based and self.payoffs is not None:
-            raise InputError("--turn-based takes no --payoffs: give the log its reward columns")
-
-    def expects(self, name: str) -> bool:
-        return is_standard(name) or fold(name) in self.named
-
-    @cached_property
-    def named(self) -> set[str]:
-        """The columns that an option names, folded."""
-        roles = (*_STANDARD, "actions", "rewards", "lock_rows")
-        return {fold(name) for role in roles for name in split(getattr(self, role))}
+def expected_columns(reading: Reading) -> Expected:
+    named = named_columns(reading)
+    return lambda name: is_standard(name) or fold(name) in named
 
 
 def is_standard(name: str) -> bool:
@@ -120,19 +73,21 @@ class Layout:
         """paid: the log holds its rewards. zero_sum: one reward may serve two players."""
         roles = {role: _role_columns(table, reading, role) for role in _STANDARD}
         # Alone, a column of this name more often says that a person was too slow.
-        if reading.truncated is None and not roles["truncated"] and (roles["terminated"] or roles["done"]):
-            roles["truncated"] = _first_found(table, ["timeout"], reading.named)
-        if reading.next_state is None and not roles["next_state"]:
+        if reading["truncated"] is None and not roles["truncated"] and (roles["terminated"] or roles["done"]):
+            roles["truncated"] = _first_found(table, ["timeout"], named_columns(reading))
+        if reading["next_state"] is None and not roles["next_state"]:
             roles["next_state"] = _next_state_columns(table, roles["state"])
         actions = _action_columns(table, reading)
-        if len(actions) > 1 or (reading.player is None and suffix(actions[0]) and not reading.turn_based):
-            if reading.player or reading.turn_based:
+        if len(actions) > 1 or (
+            reading["player"] is None and suffix(actions[0]) and not reading["turn_based"]
+        ):
+            if reading["player"] or reading["turn_based"]:
                 raise InputError(f"{table.name}: a log with a player column has one action column")
             roles["player"] = ()
         if len(actions) > MAX_PLAYERS:
             raise InputError(f"{table.name}: {len(actions)} players are past the limit of {MAX_PLAYERS}")
         players = tuple(suffix(name) or ("1" if fold(name) == "action" else name) for name in actions)
-        if reading.turn_based:
+        if reading["turn_based"]:
             rewards = _turn_reward_columns(table, reading)
         else:
             rewards = _reward_columns(table, reading, actions, zero_sum) if paid else ()
@@ -140,14 +95,18 @@ class Layout:
             **roles,
             actions=actions,
             rewards=rewards,
-            lock_rows=_columns(table, reading.lock_rows),
+            lock_rows=_columns(table, reading["lock_rows"]),
             players=() if roles["player"] else players,
-            turn_based=reading.turn_based,
+            turn_based=reading["turn_based"],
         )
         layout._check(table.name, reading)
         return layout
 
     def _check(self, name: str, reading: Reading) -> None:
+        if self.turn_based and reading["state_from"]:
+            raise InputError("--turn-based takes no --state-from: the state must also say whose turn it is")
+        if self.turn_based and reading["payoffs"] is not None:
+            raise InputError("--turn-based takes no --payoffs: give the log its reward columns")
         for role in ("step", "player", *FLAGS):
             if len(getattr(self, role)) > 1:
                 raise InputError(f"{name}: --{role} takes one column")
@@ -165,7 +124,7 @@ class Layout:
                 f"{name}: with a row for each player, --episode must say which rows form a play; "
                 "if a row is one move, give --turn-based"
             )
-        if reading.state_from and (self.state or not (self.episode or self.step or self.flags)):
+        if reading["state_from"] and (self.state or not (self.episode or self.step or self.flags)):
             raise InputError(
                 f"{name}: --state-from needs episodes or steps, and no state column (--state '' ignores one)"
             )
@@ -194,17 +153,17 @@ def cut_by_flags(layout: Layout, reading: Reading) -> bool:
     """Whether the end flags say where episodes start, since no column does."""
     if layout.episode or not layout.flags:
         return False
-    if reading.pool and not reading.state_from:
+    if reading["pool"] and not reading["state_from"]:
         return layout.row_per_player
     # With its next state, a row needs no neighbour: a replay buffer may well be shuffled.
     return bool(layout.step or not layout.next_state)
 
 
 def _role_columns(table: Table, reading: Reading, role: str) -> tuple[str, ...]:
-    if (names := getattr(reading, role)) is not None:
+    if (names := reading.get(role)) is not None:
         return _columns(table, names)
     if role in FLAGS:
-        return _first_found(table, [role, *_OTHER_NAMES[role]], reading.named)
+        return _first_found(table, [role, *_OTHER_NAMES[role]], named_columns(reading))
     return _first_found(table, [role])
 
 
@@ -218,7 +177,7 @@ def _next_state_columns(table: Table, states: Sequence[str]) -> tuple[str, ...]:
     return tuple(column for (column,) in found) if all(found) else ()
 
 
-def _columns(table: Table, names: Names) -> tuple[str, ...]:
+def _columns(table: Table, names: object) -> tuple[str, ...]:
     if isinstance(names, str) and names and (column := table.find(names)):
         return (column,)
     return tuple(map(table.require, split(names)))
@@ -234,8 +193,8 @@ def _prefixed(table: Table, prefix: str) -> list[str]:
 
 
 def _action_columns(table: Table, reading: Reading) -> tuple[str, ...]:
-    if reading.actions:
-        return _columns(table, reading.actions)
+    if reading["actions"]:
+        return _columns(table, reading["actions"])
     names = _prefixed(table, "action")
     paired = any(table.find(f"reward_{suffix(name)}") for name in names)
     if not names or (table.find("action") and not paired):
@@ -244,8 +203,8 @@ def _action_columns(table: Table, reading: Reading) -> tuple[str, ...]:
 
 
 def _turn_reward_columns(table: Table, reading: Reading) -> tuple[str, ...]:
-    if reading.rewards:
-        return _columns(table, reading.rewards)
+    if reading["rewards"]:
+        return _columns(table, reading["rewards"])
     if names := _prefixed(table, "reward"):
         return tuple(map(table.require, names))
     return (table.require("reward", "; name the reward columns reward_<player>, or give --rewards"),)
@@ -255,8 +214,8 @@ def _reward_columns(
     table: Table, reading: Reading, actions: Sequence[str], zero_sum: bool
 ) -> tuple[str, ...]:
     hint = "; name the columns with --actions and --rewards, or look rewards up with --payoffs"
-    if reading.rewards:
-        rewards = _columns(table, reading.rewards)
+    if reading["rewards"]:
+        rewards = _columns(table, reading["rewards"])
         if len(rewards) != len(actions) and (len(rewards), len(actions)) != (1, 2):
             turns = "; if a row is one move, give --turn-based" if len(actions) == 1 else ""
             raise InputError(
@@ -265,7 +224,7 @@ def _reward_columns(
         return rewards
     names = [f"reward_{suffix(name) or name}" for name in actions]
     if len(actions) == 1 and not table.find(names[0]):
-        if _prefixed(table, "reward") and table.find(reading.player or "player"):
+        if _prefixed(table, "reward") and table.find(reading["player"] or "player"):
             hint += "; if a row is one move, give --turn-based"
         return (table.require("reward", hint),)
     if len(actions) == 2 and not table.find(names[1]):
@@ -274,6 +233,6 @@ def _reward_columns(
         if table.find("reward"):
             hint = f"; one reward for two players needs --concept zero-sum. Otherwise{hint[1:]}"
     # A reward without its action may be a player whose column is missing, and not just another column.
-    for name in [] if reading.actions else _prefixed(table, "reward"):
+    for name in [] if reading["actions"] else _prefixed(table, "reward"):
         table.require(f"action_{suffix(name)}", f"; if {name} is no player's reward, give --actions")
     return tuple(table.require(name, hint) for name in names)

@@ -114,7 +114,8 @@ class Linker:
                 flags.select((episodes.over(seats) if seats else episodes).hash()).to_series().to_numpy()
             )
         if layout.step:
-            first, span = coding.names.first_step, int(rows["step"].max()) - coding.names.first_step
+            first = coding.names.first_step
+            span = int(rows["step"].max()) - coding.names.first_step
             rows["step"] = (rows["step"] - np.int64(first) if first else rows["step"]).astype(
                 np.int32 if span < 2**31 // MAX_PLAYERS else np.int64
             )
@@ -149,7 +150,7 @@ class Linker:
 
     @property
     def _sequential(self) -> bool:
-        return not self.coding.reading.pool or bool(self.coding.reading.state_from)
+        return not self.coding.reading["pool"] or bool(self.coding.reading["state_from"])
 
     def _widen(self, rows: Columns) -> None:
         """From a row for each player to a row for each play."""
@@ -197,7 +198,7 @@ class Linker:
         joint = self._turns(rows, origins) if self.layout.turn_based else self._joint(rows, origins)
         states = rows["state"] if "state" in rows else np.zeros(size, np.int8)
         last = np.roll(starts, -1)
-        if self.coding.reading.state_from:
+        if self.coding.reading["state_from"]:
             following = np.where(joint < 0, BLANK, joint + 1)
             states = np.where(starts, 0, np.roll(following, 1))
         else:
@@ -206,7 +207,7 @@ class Linker:
         if (given := rows.get("next_state")) is not None:
             self.conflicts += int(((given >= 0) & ~last & (given != following)).sum())
             following = np.where(given >= 0, given, following)
-        pooled = self.coding.reading.pool or "step" not in rows
+        pooled = self.coding.reading["pool"] or "step" not in rows
         locks = [rows[name] > 0 for name in rows if name.startswith("lock")]
         return Plays(
             origins,
@@ -249,7 +250,8 @@ class Linker:
     def _joint(self, rows: Columns, origins: Ints) -> Ints:
         """BLANK where a player made no move."""
         coding = self.coding
-        joint, idle = np.zeros(len(origins), self._joint_type()), np.zeros(len(origins), bool)
+        joint = np.zeros(len(origins), self._joint_type())
+        idle = np.zeros(len(origins), bool)
         for seat, (meaning, labels) in enumerate(zip(coding.actions, coding.names.actions, strict=True)):
             actions = meaning[rows.pop(f"action{seat}")]
             if actions.min() < 0:
@@ -282,7 +284,7 @@ class Linker:
         return np.int64 if names.joint_actions > np.iinfo(np.int32).max else np.int32
 
     def _require_skipping(self, row: int, column: str) -> None:
-        if self.coding.reading.skip_actions is None:
+        if self.coding.reading["skip_actions"] is None:
             hint = "is blank; if that is a missed move, leave such plays out with --skip-actions ''"
             raise self.table.fault(row, column, "", hint)
 
@@ -292,7 +294,7 @@ class Linker:
         # A column that says "not terminated" or "not done" has said what the stop means.
         said = "terminated" in rows or "done" in rows
         ends = stops * np.int8(End.TRUNCATED if said else End.UNSAID)
-        if self.coding.reading.pool:
+        if self.coding.reading["pool"]:
             return ends
         # Beside a flag for one kind of end, `done` marks the other kind. The later entries overrule it.
         done = End.UNSAID

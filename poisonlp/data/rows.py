@@ -14,15 +14,17 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Ints
+from poisonlp.checks import listing
 from poisonlp.data.filters import Condition, conditions
 from poisonlp.data.labels import JOINER, identity
-from poisonlp.data.layout import MAX_PLAYERS, Layout, Reading, cut_by_flags, split
+from poisonlp.data.layout import MAX_PLAYERS, Layout, cut_by_flags, split
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.spool import Spool
-from poisonlp.data.table import ROW, Table, listing
+from poisonlp.data.table import ROW, Table
 from poisonlp.data.turns import WAIT, seating
 from poisonlp.data.values import MISSING, Numbers, Vocabulary, in_order, key, places, whole_numbers
 from poisonlp.errors import InputError
+from poisonlp.options.reading import Reading
 
 STREAM_ROWS = 20_000_000
 PART_ROWS = 2_000_000
@@ -81,15 +83,15 @@ class Coder:
 
     def __init__(self, table: Table, layout: Layout, reading: Reading, check_size: SizeCheck) -> None:
         self.table, self.layout, self.reading, self.check_size = table, layout, reading, check_size
-        self.numbers = Numbers(table, layout.rewards, reading.decimal)
+        self.numbers = Numbers(table, layout.rewards, reading["decimal"])
         self.states, self.players, self.flags = Vocabulary(), Vocabulary(), Vocabulary()
         self.actions = [Vocabulary() for _ in layout.actions]
-        self.streamed = table.height > STREAM_ROWS if reading.stream is None else reading.stream
+        self.streamed = table.height > STREAM_ROWS if reading["stream"] is None else reading["stream"]
         self.first_steps: list[int] = []
         self.step_counts = [1]
         self.visited: set[int] = set()
         self.moves: dict[int, set[int]] = {}
-        self.filters = [Condition(text, table, reading.decimal) for text in conditions(reading.where)]
+        self.filters = [Condition(text, table, reading["decimal"]) for text in conditions(reading["where"])]
 
     def run(self) -> tuple[Iterator[Columns], Coding]:
         """The parts, and what their codes mean."""
@@ -110,7 +112,7 @@ class Coder:
         elif rows := _join(batches, table.height):
             spool.append(0, rows)
         if not spool.numbers():
-            where = " and ".join(conditions(self.reading.where))
+            where = " and ".join(conditions(self.reading["where"]))
             cause = f"no row meets {where}" if where else "there are no rows; the log is empty"
             raise InputError(f"{table.name}: {cause}")
         parts = map(spool.pop, spool.numbers())
@@ -185,7 +187,7 @@ class Coder:
 
     def _check_size(self) -> None:
         """After each batch, so that a column of ids is refused before the whole file is read."""
-        skipped = len(split(self.reading.skip_actions))
+        skipped = len(split(self.reading["skip_actions"]))
         sizes = [len(words) for words in self.actions]
         if self.layout.player:
             sizes = sorted(min(len(moves), *sizes) for moves in list(self.moves.values()))
@@ -254,7 +256,7 @@ class Coder:
         return [text if text in played else meant(text) for text in texts]
 
     def _states(self, texts: Sequence[str], actions: Sequence[Sequence[str]]) -> tuple[list[str], int]:
-        if self.reading.state_from:
+        if self.reading["state_from"]:
             sizes = tuple(map(len, actions))
             self.check_size((1, math.prod(sizes) + 1, *sizes))
             return [START, *map(JOINER.join, product(*actions))], math.prod(sizes) + 1
@@ -277,7 +279,7 @@ class Coder:
 
     def _action_labels(self, texts: Sequence[str], column: str) -> tuple[str, ...]:
         """In the order of the column's type, if it declares one."""
-        skipped = set(map(identity, split(self.reading.skip_actions)))
+        skipped = set(map(identity, split(self.reading["skip_actions"])))
         labels = self._labels([text for text in texts if identity(text) not in skipped], [column])
         declared = self.table.schema[column]
         if isinstance(declared, pl.Enum):

@@ -12,9 +12,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
-from poisonlp.arrays import Floats
+from poisonlp.arrays import Floats, Ints
+from poisonlp.checks import listing
 from poisonlp.data.labels import as_text, has_text
 from poisonlp.data.patch import Patch
 from poisonlp.errors import InputError
@@ -83,7 +85,10 @@ class Table:
         )
 
     def row_number(self, row: int) -> int:
-        return self.first_row + int(row)
+        return int(self.row_numbers(np.array([row]))[0])
+
+    def row_numbers(self, rows: Ints) -> Ints:
+        return self.first_row + rows.astype(np.int64)
 
     def place(self, row: int) -> str:
         return f"{self.name}, row {self.row_number(row)}"
@@ -240,11 +245,6 @@ def header_score(cells: Sequence[str], expected: Expected) -> tuple[int, int]:
     """Among a file's first rows, the header is the first with the best score. Those above it are titles."""
     names = {cell.strip() for cell in cells} - {""}
     return sum(map(expected, names)), min(len(names), 2)
-
-
-def listing(names: Sequence[object], most: int = 20) -> str:
-    shown = ", ".join(str(name)[:40] for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
 def first_line(error: BaseException) -> str:

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from poisonlp.arrays import Ints
+from poisonlp.checks import listing
 from poisonlp.data.labels import identity
-from poisonlp.data.layout import Layout, Reading, suffix
-from poisonlp.data.table import fold, listing
+from poisonlp.data.layout import Layout, suffix
+from poisonlp.data.table import fold
 from poisonlp.data.values import all_numbers
 from poisonlp.errors import InputError
+from poisonlp.options.reading import Reading
 
 WAIT = "(waits)"
 """The one action of a player whose turn it is not."""
@@ -60,7 +62,7 @@ def check_rewards(
 ) -> None:
     """Refuse reward columns that could be given to the wrong player."""
     unowned = [column for column in layout.rewards if not _owner(column, players)]
-    if unowned and suffix(unowned[0]) and not reading.rewards:
+    if unowned and suffix(unowned[0]) and not reading["rewards"]:
         raise InputError(
             f"{name}: column {unowned[0]} is named for none of the players {listing(players)}; "
             "give --rewards, in that order"

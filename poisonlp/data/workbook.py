@@ -14,6 +14,7 @@ from zipfile import ZipFile
 
 import polars as pl
 
+from poisonlp.checks import listing
 from poisonlp.data import sheet_xml
 from poisonlp.data.patch import Patch
 from poisonlp.data.table import (
@@ -24,7 +25,6 @@ from poisonlp.data.table import (
     distinct,
     first_line,
     header_score,
-    listing,
 )
 from poisonlp.errors import InputError, import_extra
 

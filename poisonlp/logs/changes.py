@@ -1,82 +1,90 @@
 """A result as changes to a log's cells, verified afresh from the very values that will be written."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 
-from poisonlp.arrays import Floats, Ints
+from poisonlp.arrays import Floats
 from poisonlp.data.patch import NewValues
 from poisonlp.errors import InputError
-from poisonlp.markov.edits import poison_parts
-from poisonlp.markov.estimate import StreamedSamples, sums_by_cell
+from poisonlp.logs.estimate import sums_by_entry
+from poisonlp.logs.record import Record
+from poisonlp.markov.program.catalogue import cost_kind
+from poisonlp.markov.result import Result
 
-if TYPE_CHECKING:
-    from poisonlp.logs.log import Log
-    from poisonlp.markov.result import Result
+# The cost of the rows may differ from that of the means by this share, and by the rounding of each edited
+# row.
+_COST_ROUNDING = 1e-8
 
 
 @dataclass(frozen=True, eq=False)
 class Changes:
-    """count: rewards changed. means: shaped like the model's rewards."""
+    """count: rewards changed. means: by entry of the model's statistics."""
 
     values: NewValues
     count: int
     means: Floats
     cost: float
     margin: float
+    notes: tuple[str, ...]
 
     @classmethod
-    def of(cls, log: "Log", result: "Result") -> Self:
-        problem, model, norm = result.problem, result.problem.model, result.problem.options.cost
+    def of(cls, log: Record, result: Result) -> Self:
+        problem = result.problem
+        statistics = result.problem.model.statistics
+        kind = cost_kind(result.problem.options)
         foreign = InputError(f"{log.table.name}: this result was not solved from this log's model")
-        if model.samples is None or model.counts.sum() != log.plays:
+        if statistics.samples is None or problem.model.plays != log.plays:
             raise foreign
-        values, count = NewValues(len(log.numbers.columns), log.streamed), 0
-        shifts, costs = np.zeros((2, *model.rewards.shape))
-        parts = _parts(log, whole=not isinstance(model.samples, StreamedSamples) or not model.samples.parts)
-        for (rows, logged), (samples, rewards) in zip(parts, poison_parts(result), strict=True):
-            if samples.rewards is not logged and not np.array_equal(samples.rewards, logged):
+        values = NewValues(len(log.numbers.columns), log.streamed)
+        count = 0
+        shifts = np.zeros(statistics.means.shape)
+        weights = [
+            problem.attacker.weights(payee)[problem.model.dynamics.cell_of_entry] for payee in problem.payees
+        ]
+        costs, roundings = [], []
+        was_whole = [True] * problem.model.reward_columns
+        is_whole = was_whole.copy()
+        for plays, (samples, rewards) in zip(log.parts, result.poisoned_parts(), strict=False):
+            if samples.rewards is not plays.rewards and not np.array_equal(samples.rewards, plays.rewards):
                 raise foreign
-            for seat, (old, new) in enumerate(zip(logged.T, rewards.T, strict=True)):
+            for seat, (old, new) in enumerate(zip(plays.rewards.T, rewards.T, strict=True)):
                 edited = np.flatnonzero(old != new)
-                cells, moves = samples.cells.take(edited), new.take(edited) - old.take(edited)
+                entries, new = samples.entry.take(edited), new.take(edited)
+                moves = new - old.take(edited)
                 count += len(edited)
-                shifts[..., seat] += _by_cell(cells, moves, model.counts.shape)
-                if norm == "linf":
-                    np.maximum.at(costs.reshape(model.counts.size, -1)[:, seat], cells, np.abs(moves))
-                else:
-                    powers = moves**2 if norm == "l2" else np.abs(moves)
-                    costs[..., seat] += _by_cell(cells, powers, model.counts.shape)
+                shifts[:, seat] += sums_by_entry(entries, moves, len(shifts))
+                was_whole[seat] = was_whole[seat] and _all_whole(old)
+                is_whole[seat] = is_whole[seat] and _all_whole(new)
+                if seat < len(weights):
+                    own = weights[seat].take(entries)
+                    costs.append(kind.of_changes(moves, own))
+                    roundings.append(kind.of_changes(np.abs(moves) + 16 * np.spacing(np.abs(new)), own))
             if log.layout.rewards:
-                np.copyto(rewards, np.nan, where=rewards == logged)
-            values.add(rows.ravel(), rewards.reshape(rows.size, -1))
+                np.copyto(rewards, np.nan, where=rewards == plays.rewards)
+            values.add(plays.rows.ravel(), rewards.reshape(plays.rows.size, -1))
 
-        weights = 1.0 if problem.weights is None else problem.weights
-        costs = (costs * weights)[..., : len(problem.payees)]
-        cost = float(costs.max() if norm == "linf" else costs.sum() ** (0.5 if norm == "l2" else 1))
-        means = model.rewards + shifts / np.maximum(model.counts, 1)[..., None]
-        verdict = problem.verify(means)
-        rounding = 1e-13 * max(model.magnitudes) * log.plays * np.max(weights)
-        if not (verdict.holds and math.isclose(cost, result.cost or 0, rel_tol=1e-8, abs_tol=rounding)):
+        means = statistics.means + shifts / np.maximum(statistics.counts, 1)[:, None]
+        cost, verdict = kind.total(costs), problem.verify_entries(means)
+        rounding = (kind.total(roundings) - cost) * log.plays / max(count, 1)
+        if not (
+            verdict.holds and math.isclose(cost, result.cost or 0, rel_tol=_COST_ROUNDING, abs_tol=rounding)
+        ):
             raise InputError(
                 f"{log.table.name}: rounded to logged rewards, this attack has margin {verdict.margin:.12g} "
                 f"and cost {cost:.12g}, not {problem.margin:.12g} and {result.cost:.12g}; "
                 "the margin may be too small for numbers of this size"
             )
-        return cls(values, count, means, cost, verdict.margin)
+        notes = []
+        if any(was and not still for was, still in zip(was_whole, is_whole, strict=True)) and not log.exact:
+            notes.append(
+                "whole-number rewards have gained fractions; --reward-values integers keeps them whole"
+            )
+        return cls(values, count, means, cost, verdict.margin, tuple(notes))
 
 
-def _by_cell(cells: Ints, values: Floats, shape: tuple[int, ...]) -> Floats:
-    return sums_by_cell(cells, values, math.prod(shape)).reshape(shape)
-
-
-def _parts(log: "Log", whole: bool) -> Iterable[tuple[Ints, Floats]]:
-    """The table's rows and the logged rewards, cut as the model's samples are."""
-    parts = ((plays.rows, plays.rewards) for plays in log.parts)
-    if whole and log.streamed:
-        rows, rewards = map(np.concatenate, zip(*parts, strict=True))
-        return [(rows, rewards)]
-    return parts
+def _all_whole(values: Floats) -> bool:
+    """The first few nearly always settle it."""
+    return all((part == np.rint(part)).all() for part in (values[:1000], values))

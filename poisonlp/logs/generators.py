@@ -14,12 +14,13 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Floats, Ints
+from poisonlp.checks import number
 from poisonlp.data.formats import format_of, write_frame
 from poisonlp.data.layout import MAX_PLAYERS
 from poisonlp.errors import InputError, require_choice
 from poisonlp.files import PathLike, atomic_write, check_output
+from poisonlp.markov.model.limits import require_grid
 from poisonlp.markov.synthetic import MOVES, grid_game
-from poisonlp.markov.validation import number, require_size
 
 MAX_ROWS = 200_000_000
 MARGIN = 0.05
@@ -58,7 +59,7 @@ def _random(
     random: np.random.Generator, steps: int = 3, states: int = 3, players: int = 2, actions: int = 2
 ) -> _Game:
     shape = (states, *[actions] * players)
-    require_size((steps, *shape))
+    require_grid((steps, *shape))
     slots, reach = math.prod(shape), min(states, 5)
     # Each cell leads to a run of states, and the runs are spread evenly so that every state is visited.
     successors = (random.permutation(slots)[:, None] + np.arange(reach)) % states
@@ -81,7 +82,7 @@ def _repeated(random: np.random.Generator, steps: int = 3, players: int = 2, act
 def _grid(
     random: np.random.Generator, steps: int = 2, width: int = 2, height: int = 2, slip: float = 0.1
 ) -> _Game:
-    require_size((steps, (width * height) ** 2, len(MOVES), len(MOVES)))
+    require_grid((steps, (width * height) ** 2, len(MOVES), len(MOVES)))
     means, successors, chances, target = grid_game(width, height, number("slip", slip, least=0, below=1))
     squares = [f"x{x}y{y}" for y in range(height) for x in range(width)]
     states = [f"{first} {second}" for first in squares for second in squares]

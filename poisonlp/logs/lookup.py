@@ -1,48 +1,63 @@
-"""Side tables whose rows name cells in the log's own words: targets, payoffs, weights, locks, transitions."""
+"""Side tables, whose rows name parts of the grid in the log's own words."""
 
-import math
 from collections.abc import Collection, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.data.formats import open_table
+from poisonlp.checks import listing
+from poisonlp.data.formats import is_path, open_table
 from poisonlp.data.labels import positions
-from poisonlp.data.layout import Layout, is_standard
+from poisonlp.data.layout import is_standard
 from poisonlp.data.nfg import Payoffs
-from poisonlp.data.table import ROW, fold, listing
+from poisonlp.data.table import ROW, fold
 from poisonlp.data.values import Numbers, key, whole_numbers
 from poisonlp.errors import InputError
-from poisonlp.markov.model import Labels, Model
+from poisonlp.logs.record import Record
+from poisonlp.markov.model.labels import Labels
+from poisonlp.markov.model.rules import MOVE, Rules
+
+STEP, STATE = 0, 1
 
 
 class Lookup:
     """`axes` maps an axis of the model's rewards to each row's position on it, or -1 for an unknown label.
 
-    An axis that the table has no column for is absent, and a row then covers all of it.
+    An axis that the table has no column for is absent, and a row then covers all of it. Opening a table makes
+    its file one that the log will not overwrite.
     """
 
-    def __init__(self, source: Any, layout: Layout, labels: Labels, stepped: bool) -> None:
-        known = {fold(name) for name in (*layout.used, "weight", "probability")}
-        self.table = table = open_table(source, lambda name: is_standard(name) or fold(name) in known)
-        self.layout, self.labels = layout, labels
+    def __init__(self, log: Record, source: Any, labels: Labels, stepped: bool) -> None:
+        self.log, self.layout, self.labels = log, log.layout, labels
+        expected = {fold(name) for name in (*log.layout.used, "weight", "probability")}
+        self.table = table = open_table(source, lambda name: is_standard(name) or fold(name) in expected)
+        if is_path(source):
+            log.inputs.append(Path(source).resolve())
         batches = list(table.batches(table.named_columns))
         if not sum(map(len, batches)):
             raise InputError(f"{table.name}: there are no rows")
         self.rows = pl.concat(batches)
         self.axes: dict[int, Ints] = {}
         self.columns: dict[int, Sequence[str]] = {}
-        if step := self.find(layout.step, ["step"]):
-            self.columns[0] = step
+        if step := self.find(self.layout.step, ["step"]):
+            self.columns[STEP] = step
             if (steps := whole_numbers(self.rows[step[0]])).has_nulls():
                 raise self.fault(steps.is_null().to_numpy(), step[0], "but a step is a whole number")
             # In a model without steps, the table must say the same at each of its own.
             if stepped:
-                self.axes[0] = _positions(steps, labels.steps)
-        self.add_axis(1, self.find(layout.state, ["state"]), labels.states)
+                self.axes[STEP] = places_of(steps, labels.steps)
+        self.add_axis(STATE, self.find(self.layout.state, ["state"]), labels.states)
+
+    @property
+    def known(self) -> Bools:
+        """The rows all of whose labels the model has."""
+        known = np.ones(len(self.rows), bool)
+        for places in self.axes.values():
+            known &= places >= 0
+        return known
 
     def find(self, *choices: Sequence[str]) -> list[str]:
         """The first choice of columns that the table has."""
@@ -52,11 +67,12 @@ class Lookup:
         return []
 
     def texts(self, columns: Sequence[str]) -> pl.Series:
-        return self.rows.select(key(self.table, columns).str.strip_chars()).to_series()
+        return self.rows.select(key(self.table, columns).str.strip_chars().fill_null("")).to_series()
 
     def add_axis(self, axis: int, columns: Sequence[str], labels: Sequence[str]) -> None:
         if columns:
-            self.columns[axis], self.axes[axis] = columns, _positions(self.texts(columns), labels)
+            self.columns[axis] = columns
+            self.axes[axis] = places_of(self.texts(columns), labels)
 
     def action_column(self, seat: int) -> list[str]:
         if isinstance(self.table, Payoffs):
@@ -66,26 +82,39 @@ class Lookup:
                 )
             return [self.table.header[seat]]
         own = [] if self.layout.player else [self.layout.actions[seat]]
-        return self.find(own, [f"action_{self.labels.players[seat]}"])
+        lone = ["action"] if len(self.labels.players) == 1 else []
+        return self.find(own, [f"action_{self.labels.players[seat]}"], lone)
+
+    def require_action_column(self, seat: int) -> list[str]:
+        name = f"action_{self.labels.players[seat]}" if self.layout.player else self.layout.actions[seat]
+        return self.action_column(seat) or [self.table.require(name)]
 
     def add_actions(self, required: bool = False) -> None:
-        for seat, (player, labels) in enumerate(zip(self.labels.players, self.labels.actions, strict=True)):
-            columns = self.action_column(seat)
-            if required and not columns:
-                self.table.require(f"action_{player}" if self.layout.player else self.layout.actions[seat])
-            self.add_axis(2 + seat, columns, labels)
+        """In a turn-based game, one column holds the mover's action."""
+        if self.layout.turn_based:
+            columns = self.find(self.layout.actions, ["action"])
+            self.add_axis(
+                MOVE, columns or ([self.table.require("action")] if required else []), self.labels.actions[0]
+            )
+            return
+        for seat, labels in enumerate(self.labels.actions):
+            self.add_axis(
+                2 + seat, self.require_action_column(seat) if required else self.action_column(seat), labels
+            )
 
     def add_player(self) -> None:
-        columns = self.find(self.layout.player, ["player"])
-        self.add_axis(len(self.labels.shape), columns, self.labels.players)
+        self.add_axis(len(self.labels.shape), self.find(self.layout.player, ["player"]), self.labels.players)
 
     def fault(self, bad: Bools, column: str, cause: str) -> InputError:
         return self.table.fault(self.rows[ROW][int(bad.argmax())], column, cause)
 
-    def require_known(self, axes: Collection[int]) -> None:
-        every = (self.labels.steps, self.labels.states, *self.labels.actions, self.labels.players)
+    def require_known(self, axes: Collection[int], among: Bools | bool = True) -> None:
+        labels = self.labels
+        every = dict(enumerate((labels.steps, labels.states, *labels.actions, labels.players))) | {
+            MOVE: labels.actions[0]
+        }
         for axis in axes:
-            if (unknown := self.axes[axis] < 0).any():
+            if (unknown := (self.axes[axis] < 0) & among).any():
                 raise self.fault(
                     unknown, self.columns[axis][0], f"but the log has only {listing(every[axis])}"
                 )
@@ -100,6 +129,10 @@ class Lookup:
                     "or player columns (action_<player> in a long log)"
                 )
 
+    def require_steps_kept(self) -> None:
+        if STEP in self.columns and STEP not in self.axes:
+            raise InputError(f"{self.table.name}: it has a step column, but the model has no steps")
+
     def numbers(self, columns: Sequence[str]) -> Floats:
         """(rows, columns)"""
         read = Numbers(self.table, columns)
@@ -109,111 +142,45 @@ class Lookup:
                 raise self.fault(~finite, column, "but it must be a finite number")
         return values
 
-    def spread(
-        self, values: Floats, shape: tuple[int, ...], axes: Collection[int], among: Bools | bool = True
-    ) -> Floats:
-        """The rows' values (rows, k) on a grid of these axes, with length 1 on the others and NaN in gaps."""
-        axes = [axis for axis in sorted(axes) if axis in self.axes]
-        sizes = [size if axis in axes else 1 for axis, size in enumerate(shape)]
-        places, known = np.zeros(len(values), int), np.full(len(values), among)
-        for axis in axes:
-            places = places * sizes[axis] + self.axes[axis]
-            known &= self.axes[axis] >= 0
-        rows = np.flatnonzero(known)
-        first = np.full(math.prod(sizes), len(values))
-        np.minimum.at(first, places[rows], rows)
-        for row in rows[(values[rows] != values[first[places[rows]]]).any(axis=1)][:1].tolist():
-            earlier = self.table.row_number(self.rows[ROW][int(first[places[row]])])
-            raise InputError(f"{self.table.place(self.rows[ROW][row])}: this contradicts row {earlier}")
-        return np.r_[values, np.full((1, values.shape[1]), np.nan)][first].reshape(*sizes, -1)
+    def probabilities(self, column: str) -> Floats:
+        """Numbers, or fractions such as 7/12."""
+        parts = (
+            self.texts([column]).str.extract_groups(r"^(\d+)\s*/\s*(\d+)$").struct.unnest().cast(pl.Float64)
+        )
+        fractions = (parts[:, 0] / parts[:, 1]).fill_null(Numbers(self.table, [column])(self.rows[column]))
+        values = fractions.to_numpy()
+        if (bad := ~((values >= 0) & (values < np.inf))).any():
+            raise self.fault(
+                bad, column, "but a probability is at least 0, as a number or a fraction such as 7/12"
+            )
+        return values
+
+    def all_rules(self, values: np.ndarray, among: Bools, axes: Collection[int] | None = None) -> Rules:
+        """What these rows say, on these axes or on all."""
+        columns = {axis: places for axis, places in self.axes.items() if axes is None or axis in axes}
+        return Rules(columns, values, self.table.name, self.table.row_numbers(self.rows[ROW].to_numpy()))[
+            among
+        ]
+
+    def rules(self, values: np.ndarray, among: Bools, axes: Collection[int] | None = None) -> Rules:
+        """The same, where rows that name the same part of the grid must agree. One of them is kept."""
+        rules = self.all_rules(values, among, axes)
+        first, key_of_row = rules.distinct()
+        differs = (
+            (rules.value != rules.value[first[key_of_row]]).reshape(len(rules), values[:1].size).any(axis=1)
+        )
+        if differs.any():
+            row = differs.argmax()
+            assert rules.numbers is not None
+            raise InputError(
+                f"{rules.place(row)}: this contradicts row {rules.numbers[first[key_of_row[row]]]}"
+            )
+        return rules[np.sort(first)]
 
 
-def _positions(values: pl.Series, labels: Sequence[object]) -> Ints:
+def places_of(values: pl.Series, labels: Sequence[object]) -> Ints:
+    """Each value's position among the labels, however it is spelt, or -1."""
     texts = values.cast(pl.String)
     distinct = texts.drop_nulls().unique()
     found = positions(distinct, map(str, labels))
     return texts.replace_strict(distinct, found, default=-1, return_dtype=pl.Int64).fill_null(-1).to_numpy()
-
-
-def read_target(lookup: Lookup, model: Model) -> Ints:
-    """(H, S, n). Rows for steps and states that the log lacks are passed over."""
-    labels, shape = model.labels, model.counts.shape[:2]
-    relevant = np.all(
-        [np.ones(len(lookup.rows), bool), *(axis >= 0 for axis in lookup.axes.values())], axis=0
-    )
-    own = lookup.find(lookup.layout.actions, ["action"]) if lookup.layout.player else []
-    if own:
-        lookup.add_player()
-        lookup.require_known(lookup.axes.keys() - {0, 1})
-    else:
-        lookup.add_actions(required=True)
-    seats, policy = lookup.axes.get(len(labels.shape)), np.zeros((*shape, len(labels.players)), int)
-    for seat, (player, actions) in enumerate(zip(labels.players, labels.actions, strict=True)):
-        columns = own or lookup.columns[2 + seat]
-        chosen = _positions(lookup.texts(columns), actions)
-        rows = relevant if seats is None else relevant & (seats == seat)
-        if (unknown := rows & (chosen < 0)).any():
-            raise lookup.fault(unknown, columns[0], f"but player {player} has only {listing(actions)}")
-        grid = np.broadcast_to(
-            lookup.spread(chosen[:, None].astype(float), shape, (0, 1), rows)[..., 0], shape
-        )
-        for step, state in np.argwhere(np.isnan(grid) & model.active)[:1]:
-            raise InputError(
-                f"{lookup.table.name}: no action for player {player} at step {labels.steps[step]}, "
-                f"state {labels.states[state]}"
-            )
-        policy[..., seat] = np.nan_to_num(grid)
-    return policy
-
-
-def read_weights(lookup: Lookup, model: Model) -> Floats:
-    """Broadcasts to the model's rewards. A cell that the table leaves out has weight 1."""
-    column = lookup.table.require("weight")
-    weights = lookup.numbers([column])
-    if (weights <= 0).any():
-        raise lookup.fault(weights[:, 0] <= 0, column, "but a weight must be above 0")
-    return np.nan_to_num(_by_cell(lookup, model, weights, column), nan=1)
-
-
-def read_locks(lookup: Lookup, model: Model) -> Bools:
-    """Broadcasts to the model's rewards: the cells that the table lists."""
-    return _by_cell(lookup, model, np.ones((len(lookup.rows), 1))) == 1
-
-
-def _by_cell(lookup: Lookup, model: Model, values: Floats, *others: str) -> Floats:
-    lookup.add_actions()
-    lookup.add_player()
-    if 0 in lookup.columns and 0 not in lookup.axes:
-        raise InputError(f"{lookup.table.name}: it has a step column, but the model has no steps")
-    lookup.require_no_others(*others)
-    lookup.require_known(lookup.axes)
-    shape = (*model.counts.shape, len(model.labels.players))
-    return lookup.spread(values, shape, lookup.axes)[..., 0]
-
-
-def read_transitions(lookup: Lookup) -> sparse.csr_array:
-    """(cells, S + 1). A blank next state ends the episode; without probabilities, each row is certain."""
-    lookup.add_actions(required=True)
-    labels, table = lookup.labels, lookup.table
-    nexts = lookup.find(
-        lookup.layout.next_state, [f"next_{name}" for name in lookup.layout.state], ["next_state"]
-    )
-    nexts = nexts or [table.require("next_state")]
-    probability = lookup.find(["probability"])
-    lookup.require_no_others(*nexts, *probability)
-    lookup.require_known(lookup.axes)
-    following = _positions(lookup.texts(nexts).fill_null(""), [*labels.states, ""])
-    if (following < 0).any():
-        raise lookup.fault(following < 0, nexts[0], f"but the log has only {listing(labels.states)}")
-    chances = lookup.numbers(probability)[:, 0] if probability else np.ones(len(following))
-    if (chances < 0).any():
-        raise lookup.fault(chances < 0, probability[0], "but a probability is at least 0")
-
-    sizes = [size if axis in lookup.axes else 1 for axis, size in enumerate(labels.shape)]
-    cells = np.ravel_multi_index([lookup.axes.get(axis, 0) for axis in range(len(sizes))], sizes)
-    sums = np.bincount(cells, chances)[cells]
-    for row in np.flatnonzero(np.abs(sums - 1) > 1e-5)[:1].tolist():
-        place = table.place(lookup.rows[ROW][row])
-        raise InputError(f"{place}: the probabilities of this cell sum to {sums[row]:g}, not 1")
-    matrix = sparse.csr_array((chances, (cells, following)), (math.prod(sizes), len(labels.states) + 1))
-    return matrix[np.broadcast_to(np.arange(math.prod(sizes)).reshape(sizes), labels.shape).ravel()]

@@ -1,33 +1,34 @@
 """Rewards from a payoff table, for a log that has only actions."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 import numpy as np
 
 from poisonlp.arrays import Floats
+from poisonlp.checks import listing
 from poisonlp.data.layout import split
 from poisonlp.data.nfg import Payoffs
 from poisonlp.data.spool import Spool
-from poisonlp.data.table import ROW, listing
+from poisonlp.data.table import ROW
 from poisonlp.data.values import Numbers
 from poisonlp.errors import InputError
 from poisonlp.logs.lookup import Lookup
+from poisonlp.logs.record import Record
 from poisonlp.logs.suspects import require_fit
-from poisonlp.markov.model import Labels
+from poisonlp.markov.model.labels import Labels
 
-if TYPE_CHECKING:
-    from poisonlp.logs.log import Log
+AnyRecord = TypeVar("AnyRecord", bound=Record)
 
 
-def pay(log: "Log", zero_sum: bool) -> "Log":
+def pay(log: AnyRecord, zero_sum: bool) -> AnyRecord:
     """Give each play the rewards of its cell. The `rewards` option names the columns that a copy gains."""
     names, table, reading = log.names, log.table, log.reading
     steps = tuple(range(names.first_step, names.first_step + log.steps))
     labels = Labels(steps, names.states, names.players, names.actions)
-    lookup = log.lookup(reading.payoffs, labels, bool(log.layout.step) and not reading.pool)
+    lookup = Lookup(log, reading["payoffs"], labels, bool(log.layout.step) and not reading["pool"])
     require_fit(table, log.layout, (log.steps if 0 in lookup.axes else 1, *labels.shape[1:]))
-    columns = split(reading.rewards)
+    columns = split(reading["rewards"])
     payoffs = _read(lookup, columns, lone=zero_sum and not log.layout.player)
     defaults = ["reward"] if log.layout.player else [f"reward_{player}" for player in names.players]
     defaults = defaults[: payoffs.shape[-1]]
@@ -36,7 +37,8 @@ def pay(log: "Log", zero_sum: bool) -> "Log":
     for column in filter(table.find, columns or defaults):
         raise InputError(f"{table.name}: it has a column {column} already; drop --payoffs to use its rewards")
 
-    payoffs, parts = payoffs.reshape(*payoffs.shape[:2], names.joint_actions, -1), Spool(log.streamed)
+    payoffs = payoffs.reshape(*payoffs.shape[:2], names.joint_actions, -1)
+    parts = Spool(log.streamed)
     for number, plays in enumerate(log.parts):
         states = plays.states if payoffs.shape[1] > 1 else 0
         rewards = payoffs[plays.steps % len(payoffs), states, plays.joint]
@@ -46,7 +48,7 @@ def pay(log: "Log", zero_sum: bool) -> "Log":
             place = table.place(plays.rows[play, 0])
             raise InputError(f"{place}: {lookup.table.name} has no payoffs for this play of {played}")
         parts.append(number, replace(plays, rewards=rewards))
-    return replace(log, parts=parts, numbers=Numbers(table, columns or defaults, reading.decimal))
+    return replace(log, parts=parts, numbers=Numbers(table, columns or defaults, reading["decimal"]))
 
 
 def _read(lookup: Lookup, columns: list[str], lone: bool) -> Floats:
@@ -64,4 +66,8 @@ def _read(lookup: Lookup, columns: list[str], lone: bool) -> Floats:
             f"{table.name}: a payoff table needs one reward column for each of the players "
             f"{listing(players)}, such as reward_{players[0]}; it has {listing(rewards) or 'none'}"
         )
-    return lookup.spread(lookup.numbers(rewards), lookup.labels.shape, lookup.axes)
+    rules = lookup.rules(lookup.numbers(rewards), lookup.known)
+    shape = [size if axis in rules.columns else 1 for axis, size in enumerate(lookup.labels.shape)]
+    payoffs = np.full((*shape, len(rewards)), np.nan)
+    payoffs[tuple(rules.columns.get(axis, 0) for axis in range(len(shape)))] = rules.value
+    return payoffs

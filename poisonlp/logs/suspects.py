@@ -1,19 +1,17 @@
 """What looks like a mistake in a log that is nonetheless valid."""
 
 import re
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
+from poisonlp.checks import listing
 from poisonlp.data.layout import Layout
 from poisonlp.data.plays import source
-from poisonlp.data.table import Table, fold, listing
+from poisonlp.data.table import Table, fold
 from poisonlp.data.turns import WAIT
-from poisonlp.markov.validation import require_size
-
-if TYPE_CHECKING:
-    from poisonlp.logs.log import Log
+from poisonlp.logs.record import Record
+from poisonlp.markov.model.limits import MAX_CELLS, MAX_GRID, require_grid
 
 _NO_MOVE = {"none", "null", "nan", "na", "n/a", "#n/a", "timeout", "missing", "invalid", "-", "?", "-1"}
 _MOST = 3
@@ -42,11 +40,13 @@ def size_hint(table: Table, layout: Layout, shape: tuple[int, ...]) -> str:
     )
 
 
-def require_fit(table: Table, layout: Layout, shape: tuple[int, ...]) -> None:
-    require_size(shape, hint=size_hint(table, layout, shape))
+def require_fit(table: Table, layout: Layout, shape: tuple[int, ...], sparse: bool = False) -> None:
+    """A `sparse` model has only some of the grid's cells, which it counts itself."""
+    hint = "" if sparse else ". Or count only the cells that were seen, with --available seen"
+    require_grid(shape, MAX_GRID if sparse else MAX_CELLS, size_hint(table, layout, shape) + hint)
 
 
-def suspects(log: "Log", conflicts: int) -> tuple[str, ...]:
+def suspects(log: Record, conflicts: int) -> tuple[str, ...]:
     found = [] if log.exact else _rare_actions(log)
     sizes = {listing(log.layout.state): log.names.visited} if log.layout.state else {}
     sizes |= zip(log.layout.actions, map(len, log.names.actions), strict=False)
@@ -65,15 +65,15 @@ def suspects(log: "Log", conflicts: int) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _unread_columns(log: "Log") -> list[str]:
+def _unread_columns(log: Record) -> list[str]:
     """Columns with a name that other libraries give to a role which this log leaves empty."""
     layout, reading = log.layout, log.reading
-    filled = {role for role in _LOOKALIKES if getattr(layout, role) or getattr(reading, role) is not None}
-    if layout.flags or reading.pool:
+    filled = {role for role in _LOOKALIKES if getattr(layout, role) or reading.get(role) is not None}
+    if layout.flags or reading["pool"]:
         filled.add("done")
-    if reading.state_from:
+    if reading["state_from"]:
         filled.add("state")
-    if reading.pool or not layout.state:
+    if reading["pool"] or not layout.state:
         filled.add("next_state")
     unread = [column for column in log.table.schema if column not in layout.used]
     found = []
@@ -87,7 +87,7 @@ def _unread_columns(log: "Log") -> list[str]:
     return found
 
 
-def _rare_actions(log: "Log") -> list[str]:
+def _rare_actions(log: Record) -> list[str]:
     names = log.names
     tallies = pl.concat(pl.Series(plays.joint).value_counts() for plays in log.parts)
     joints, repeats = (column.to_numpy() for column in tallies)
@@ -109,7 +109,7 @@ def _rare_actions(log: "Log") -> list[str]:
     return found
 
 
-def _first_row(log: "Log", seat: int, action: int) -> int:
+def _first_row(log: Record, seat: int, action: int) -> int:
     return min(
         source(plays.rows[hits.argmax()], seat, log.layout.actions)[0]
         for plays in log.parts

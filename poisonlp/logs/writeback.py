@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from poisonlp.arrays import Floats
 from poisonlp.data.filters import Condition, conditions
 from poisonlp.data.formats import FORMATS, format_of, open_table, write_frame
 from poisonlp.data.frames import Pandas
+from poisonlp.data.layout import expected_columns
 from poisonlp.data.nfg import write_nfg
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.patch import Patch
@@ -20,11 +21,9 @@ from poisonlp.data.values import Numbers
 from poisonlp.errors import InputError, import_extra
 from poisonlp.files import atomic_write, check_output
 from poisonlp.logs.changes import Changes
-
-if TYPE_CHECKING:
-    from poisonlp.logs.log import Log
-    from poisonlp.markov.model import Model
-    from poisonlp.markov.result import Result
+from poisonlp.logs.record import Record
+from poisonlp.markov.model.model import Model
+from poisonlp.markov.result import Result
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,11 @@ class Written:
     notes: tuple[str, ...]
 
 
-def check_destination(log: "Log", out: Path, model: "Model | None") -> None:
+def check_destination(log: Record, out: Path, model: Model | None) -> None:
     check_output(out, log.inputs)
     _check_filters(log, model)
     if _same_format(log, out):
-        tested = (Condition(text, log.table, None).column for text in conditions(log.reading.where))
+        tested = (Condition(text, log.table, None).column for text in conditions(log.reading["where"]))
         log.table.check_rewrite([*log.layout.used, *tested])
     if not (format_of(out) or _same_format(log, out)):
         raise InputError(f"{out}: the suffix must say which format to write: {', '.join(FORMATS)}")
@@ -53,7 +52,7 @@ def check_destination(log: "Log", out: Path, model: "Model | None") -> None:
         raise InputError(f"{out}: an .nfg file holds a game with one step and one state")
 
 
-def write(log: "Log", result: "Result", out: Path) -> Written:
+def write(log: Record, result: Result, out: Path) -> Written:
     check_destination(log, out, result.problem.model)
     changes = _changes(log, result)
     with atomic_write(out, log.inputs) as draft:
@@ -62,20 +61,20 @@ def write(log: "Log", result: "Result", out: Path) -> Written:
         else:
             notes = _write_table(log, changes, draft)
     rewards = log.plays * changes.means.shape[-1]
-    return Written(out, changes.count, rewards, changes.cost, changes.margin, tuple(notes))
+    return Written(out, changes.count, rewards, changes.cost, changes.margin, (*notes, *changes.notes))
 
 
-def poisoned_frame(log: "Log", result: "Result") -> Any:
+def poisoned_frame(log: Record, result: Result) -> Any:
     _check_filters(log, result.problem.model)
     patch, frame = _converted(log, _changes(log, result))
     return log.table.restored(frame, patch.columns)
 
 
-def _check_filters(log: "Log", model: "Model | None") -> None:
+def _check_filters(log: Record, model: Model | None) -> None:
     """A copy is verified on the rows that were read, so an edit must not take one of them out."""
     rewards = list(log.numbers.columns)
-    for text in conditions(log.reading.where):
-        condition = Condition(text, log.table, log.reading.decimal)
+    for text in conditions(log.reading["where"]):
+        condition = Condition(text, log.table, log.reading["decimal"])
         if condition.column not in rewards:
             continue
         low, high = -math.inf, math.inf
@@ -93,25 +92,25 @@ def _check_filters(log: "Log", model: "Model | None") -> None:
             )
 
 
-def _same_format(log: "Log", out: Path) -> bool:
+def _same_format(log: Record, out: Path) -> bool:
     source = Path(log.table.name)
     return bool(log.file) and (format_of(out) or out.suffix) == (format_of(source) or source.suffix)
 
 
-def _changes(log: "Log", result: "Result") -> Changes:
+def _changes(log: Record, result: Result) -> Changes:
     if log.file and not log.file.unchanged():
         raise InputError(f"{log.table.name}: the file has changed since it was read; read it again")
     return Changes.of(log, result)
 
 
-def _patch(log: "Log", changes: Changes) -> Patch:
+def _patch(log: Record, changes: Changes) -> Patch:
     positions = {
         name: index for index, name in enumerate(log.numbers.columns) if changes.values.counts[index]
     }
     return Patch(changes.values, positions, log.numbers.mark_in_use)
 
 
-def _converted(log: "Log", changes: Changes) -> tuple[Patch, pl.LazyFrame]:
+def _converted(log: Record, changes: Changes) -> tuple[Patch, pl.LazyFrame]:
     """For a copy in another format, where even unchanged rewards should be numbers rather than text."""
     patch = _patch(log, changes)
     if _has_words_for_rewards(log):
@@ -125,10 +124,10 @@ def _converted(log: "Log", changes: Changes) -> tuple[Patch, pl.LazyFrame]:
     return patch, log.table.patched(patch, log.numbers)
 
 
-def _has_words_for_rewards(log: "Log") -> bool:
+def _has_words_for_rewards(log: Record) -> bool:
     """A filtered or skipped row may hold one, which a column of numbers would lose."""
     texts = [name for name in log.layout.rewards if log.table.schema[name] == pl.String]
-    if not texts or not (log.reading.where or log.reading.skip_actions is not None):
+    if not texts or not (log.reading["where"] or log.reading["skip_actions"] is not None):
         return False
     return any(
         (batch[name].filter(log.numbers(batch[name]).is_null()).str.strip_chars() != "").any()
@@ -137,7 +136,7 @@ def _has_words_for_rewards(log: "Log") -> bool:
     )
 
 
-def _write_table(log: "Log", changes: Changes, draft: Path) -> list[str]:
+def _write_table(log: Record, changes: Changes, draft: Path) -> list[str]:
     table, sheet = log.table, None
     if _same_format(log, draft):
         patch, sheet = _patch(log, changes), getattr(table, "sheet", None)
@@ -157,19 +156,21 @@ def _write_table(log: "Log", changes: Changes, draft: Path) -> list[str]:
     return notes
 
 
-def _write_means(model: "Model", means: Floats, draft: Path) -> list[str]:
-    if not model.counts.all():
+def _write_means(model: Model, means: Floats, draft: Path) -> list[str]:
+    if np.count_nonzero(model.statistics.counts) < math.prod(model.shape):
         raise InputError(f"{draft.name}: an .nfg file needs every payoff, but some were never played")
-    payoffs = means[0, 0] if means.shape[-1] == len(model.action_counts) else means[0, 0] * [1, -1]
+    payoffs = model.on_grid(means, model.statistics.number)[0, 0]
+    if model.reward_columns < len(model.action_counts):
+        payoffs = payoffs * [1, -1] + 0.0
     write_nfg(draft, payoffs, model.labels.players, model.labels.actions)
-    if model.counts.max() > 1:
+    if model.statistics.counts.max() > 1:
         return ["the file holds each joint action's mean rewards, not the plays"]
     return []
 
 
-def _read_back(log: "Log", patch: Patch, draft: Path, sheet: str | None) -> None:
+def _read_back(log: Record, patch: Patch, draft: Path, sheet: str | None) -> None:
     """The values verified are the values written only if the file gives every one of them back."""
-    table = open_table(draft, log.reading.expects, sheet)
+    table = open_table(draft, expected_columns(log.reading), sheet)
     columns = [name if name in table.schema else table.require(name) for name in patch.columns]
     numbers = Numbers(table, columns, patch.mark)
 

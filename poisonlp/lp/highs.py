@@ -9,6 +9,7 @@ import highspy
 import numpy as np
 
 from poisonlp.lp.program import Claim, Program
+from poisonlp.lp.tolerances import INTEGRALITY, REQUESTED_FEASIBILITY, SMALLEST_COEFFICIENT
 from poisonlp.lp.watch import Watch
 
 _Status = highspy.HighsModelStatus
@@ -17,21 +18,24 @@ _INFEASIBLE = (_Status.kInfeasible, _Status.kUnboundedOrInfeasible)
 _QUICK = 20_000
 # Above this many, the interior-point method beats simplex.
 _SIMPLEX_LIMIT = 60_000
+# Its active-set method can cycle, and then another solver should take over.
+_QP_ITERATIONS = 2_000
+_LAST_WORDS = {".mps": b"ENDATA", ".lp": b"end"}
 
 
 def solve(program: Program, watch: Watch, gap: float, nodes: int | None = None, **options: Any) -> Claim:
     """`nodes` caps a branch-and-bound search; unlike a time limit, it keeps the result deterministic."""
     highs, mixed = _load(program), program.integer.any()
     settings: dict[str, Any] = {
-        "primal_feasibility_tolerance": 1e-10,
-        "dual_feasibility_tolerance": 1e-10,
+        "primal_feasibility_tolerance": REQUESTED_FEASIBILITY,
+        "dual_feasibility_tolerance": REQUESTED_FEASIBILITY,
         "time_limit": max(watch.seconds_left, 1e-3),
     }
     if mixed:
-        settings = {"time_limit": settings["time_limit"], "mip_feasibility_tolerance": 1e-9}
+        settings = {"time_limit": settings["time_limit"], "mip_feasibility_tolerance": INTEGRALITY}
         settings |= {"mip_rel_gap": gap, "mip_abs_gap": 0.0, "mip_max_nodes": nodes or 2**31 - 1}
     elif program.curvature.any():
-        settings |= {"qp_regularization_value": 1e-12, "qp_iteration_limit": 20 * sum(program.matrix.shape)}
+        settings |= {"qp_regularization_value": SMALLEST_COEFFICIENT, "qp_iteration_limit": _QP_ITERATIONS}
     elif program.matrix.nnz > _SIMPLEX_LIMIT:
         settings["solver"] = "ipx"
     _configure(highs, settings | options)
@@ -63,15 +67,23 @@ def write(program: Program, path: Path, rows: Sequence[str], columns: Sequence[s
         _check(highs.passRowName(number, name), "a row's name")
     for number, name in enumerate(columns):
         _check(highs.passColName(number, name), "a column's name")
-    if highs.writeModel(str(path)) == highspy.HighsStatus.kError:
-        raise OSError("HiGHS could not write the file")
+    failed = highs.writeModel(str(path)) == highspy.HighsStatus.kError
+    # HiGHS does not notice a full disk.
+    if failed or _last_line(path) != _LAST_WORDS[path.suffix]:
+        raise OSError("the file was cut short; is the disk full?")
+
+
+def _last_line(path: Path) -> bytes:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 100, 0))
+        return file.read().rstrip().rpartition(b"\n")[2]
 
 
 def _load(program: Program) -> highspy.Highs:
     matrix, highs = program.matrix, highspy.Highs()
     if matrix.nnz >= 2**31 or not np.isfinite(program.cost).all():
         raise RuntimeError("HiGHS would misread this program without a word")
-    _configure(highs, {"output_flag": False, "small_matrix_value": 1e-12})
+    _configure(highs, {"output_flag": False, "small_matrix_value": SMALLEST_COEFFICIENT})
     rows, columns = matrix.shape
     sizes = (
         columns,
@@ -81,7 +93,9 @@ def _load(program: Program) -> highspy.Highs:
         int(highspy.ObjSense.kMinimize),
         0.0,
     )
-    bounds = program.lower, program.upper, np.full(rows, -np.inf), program.limit
+    least = np.full(rows, -np.inf)
+    least[program.equalities] = program.limit[program.equalities]
+    bounds = program.lower, program.upper, least, program.limit
     entries = matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data
     _check(
         highs.passModel(*sizes, program.cost, *bounds, *entries, program.integer.astype(np.int32)),

@@ -1,17 +1,21 @@
 """A plain sparse program, as general solvers take it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 from scipy import sparse
 
-from poisonlp.arrays import Bools, Floats
+from poisonlp.arrays import Bools, Floats, Ints
+
+Entries = tuple[Ints, Ints | int, Floats | float]
+"""Rows, columns and values. The last two broadcast to the first."""
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
     """Minimise cost·x + curvature·x²/2 subject to matrix @ x <= limit and lower <= x <= upper.
 
-    The columns marked `integer` take whole values.
+    The columns marked `integer` take whole values. The rows listed in `equalities` must meet their limit.
     """
 
     cost: Floats
@@ -21,16 +25,35 @@ class Program:
     lower: Floats
     upper: Floats
     integer: Bools
+    equalities: Ints = field(default_factory=lambda: np.zeros(0, int), kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Claim:
     """What a solver returned, which is not yet believed.
 
-    duals: one for each row, >= 0; they may instead be a ray that shows infeasibility.
+    duals: one for each row, >= 0 on inequalities. They may instead be a ray that shows infeasibility.
     bound: a branch-and-bound solver's own lower bound, which no duals can confirm.
     """
 
     point: Floats | None = None
     duals: Floats | None = None
     bound: float | None = None
+
+
+def assemble(shape: tuple[int, int], *entries: Entries) -> sparse.csr_array:
+    """A sparse matrix, without zeros. Entries at one position add up."""
+    total = sum(triple[0].size for triple in entries)
+    rows = np.empty(total, np.int32)
+    columns = np.empty(total, np.int32)
+    values = np.empty(total)
+    start = 0
+    for row, column, value in entries:
+        span = slice(start, start + row.size)
+        rows[span].reshape(row.shape)[...] = row
+        columns[span].reshape(row.shape)[...] = column
+        values[span].reshape(row.shape)[...] = value
+        start = span.stop
+    matrix = sparse.csr_array((values, (rows, columns)), shape)
+    matrix.eliminate_zeros()
+    return matrix

@@ -1,13 +1,14 @@
 """A convex program whose rows hold worst-case expectations, and the proofs about it.
 
-The variables x = (v, z) are boxed. The shared ones, v, come in blocks; the local ones, z, do not:
+The variables x = (v, z) are boxed. The shared ones, v, may enter any row; a local one, z, enters few:
 
-    minimise cost·x + curvature·x²/2   subject to   local @ z + uses @ F(v) <= limit.
+    minimise cost·x + curvature·x²/2   subject to   direct @ v + local @ z + uses @ F(v) <= limit.
 
-A term F_t(v) is linear_t·v plus the most that q·v can be when q is the row hinged_t with a mass of
-spare_t taken out of it. By duality, with p that row,
+A term F_t(v) is the most that q·(v + level_t) can be when q is the row mass_t with spare_t taken out of it,
+less that most at v = 0. Levels are measured from the one at which the removal ends when v = 0. By duality,
+with p that row and w⁰ = max(-level, 0),
 
-    F_t(v) = linear_t·v + min over θ, w >= 0 of  p·(v + w) - spare_t·θ,   where θ - v_j - w_j <= 0.
+    F_t(v) = min over θ, w >= 0 of  p·(v + w - w⁰) - spare_t·θ,   where θ - v_j - w_j <= level_j.
 
 These last rows are the hinges. Only the soft ones, with p_j < spare_t, need a w.
 """
@@ -19,41 +20,43 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.lp.program import Program
+from poisonlp.lp.program import Program, assemble
+from poisonlp.lp.tolerances import PROOF_ROUNDING
+from poisonlp.segments import sums_by
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """linear, hinged: (terms, shared variables). spare: (terms,), below the sum of its hinged row."""
+    """mass: (terms, shared variables). level: by hinge. spare: by term, above 0 and below its whole mass."""
 
-    linear: sparse.csr_array
-    hinged: sparse.csr_array
+    mass: sparse.csr_array
+    level: Floats
     spare: Floats
 
     @cached_property
     def owner(self) -> Ints:
         """The term of each hinge."""
-        return np.repeat(np.arange(len(self.spare)), np.diff(self.hinged.indptr))
-
-    @cached_property
-    def curved(self) -> Ints:
-        """The terms that have hinges, and so a θ."""
-        return np.flatnonzero(np.diff(self.hinged.indptr))
+        return np.repeat(np.arange(len(self.spare), dtype=np.int32), np.diff(self.mass.indptr))
 
     @cached_property
     def soft(self) -> Ints:
         """The hinges that have a w."""
-        return np.flatnonzero(self.hinged.data < self.spare[self.owner])
+        return np.flatnonzero(self.mass.data < self.spare[self.owner])
+
+    @cached_property
+    def resting(self) -> Floats:
+        """p·w⁰, by term."""
+        below = np.flatnonzero(self.level < 0)
+        return sums_by(self.owner[below], -self.mass.data[below] * self.level[below], len(self.spare))
 
 
 @dataclass(frozen=True, eq=False)
 class RobustProgram:
     """See the module's text.
 
-    blocks: where each block of v starts, and where the last one ends.
-    groups: a number for each row. A local variable or a curved term stays within one group's rows, and a
-    group touches at most two blocks, which are neighbours. Curved terms have uses >= 0.
-    pressure: about how large each row's dual will be, at least 1. It is only a starting hint.
+    equalities: the rows that must meet their limit. They use no term.
+    uses: never negative.
+    dual_guess: about how large each row's dual will be, at least 1. It only sets a starting point.
     """
 
     cost: Floats
@@ -61,56 +64,69 @@ class RobustProgram:
     lower: Floats
     upper: Floats
     integer: Bools
-    blocks: Ints
+    direct: sparse.csr_array
     local: sparse.csr_array
     uses: sparse.csr_array
     limit: Floats
-    groups: Ints
-    pressure: Floats
+    equalities: Ints
+    dual_guess: Floats
     terms: Terms
 
     @property
     def shared(self) -> int:
-        return int(self.blocks[-1])
+        return self.direct.shape[1]
 
     @property
     def size(self) -> int:
         """About the number of nonzeros in the flat form."""
-        return self.local.nnz + 2 * self.terms.linear.nnz + 4 * self.terms.hinged.nnz
+        return self.direct.nnz + self.local.nnz + 4 * self.terms.mass.nnz
+
+    @cached_property
+    def flat_limit(self) -> Floats:
+        """The rows' limits once the terms' constants have moved to that side."""
+        return self.limit + self.uses @ self.terms.resting
 
     def flatten(self) -> Program:
         """The plain form. Its columns are x, θ and w; its rows are these rows, then the hinges."""
-        terms, hinged = self.terms, self.terms.hinged
-        hinges, curved, soft = np.arange(hinged.nnz), terms.curved, terms.soft
-        theta = len(self.cost) + np.arange(len(curved))
-        w = len(self.cost) + len(curved) + np.arange(len(soft))
-        width, added = len(self.cost) + len(curved) + len(soft), len(curved) + len(soft)
-        linear, local = terms.linear.tocoo(), self.local.tocoo()
+        terms, mass, soft = self.terms, self.terms.mass, self.terms.soft
+        hinges, numbers = np.arange(mass.nnz), np.arange(len(terms.spare))
+        theta = len(self.cost) + numbers
+        w = len(self.cost) + len(theta) + np.arange(len(soft))
+        added = len(theta) + len(w)
+        width = len(self.cost) + added
         expanded = assemble(
-            (len(terms.spare), width),
-            (linear.row, linear.col, linear.data),
-            (terms.owner, hinged.indices, hinged.data),
-            (curved, theta, -terms.spare[curved]),
-            (terms.owner[soft], w, hinged.data[soft]),
+            (len(theta), width),
+            (terms.owner, mass.indices, mass.data),
+            (numbers, theta, -terms.spare),
+            (terms.owner[soft], w, mass.data[soft]),
         )
-        rows = self.uses @ expanded + assemble(
-            (len(self.limit), width), (local.row, local.col + self.shared, local.data)
-        )
+        linear = sparse.hstack([self.direct, self.local], format="csr")
+        linear.resize((len(self.limit), width))
         hinge_rows = assemble(
             (len(hinges), width),
-            (hinges, np.repeat(theta, np.diff(hinged.indptr)[curved]), 1.0),
-            (hinges, hinged.indices, -1.0),
+            (hinges, theta[terms.owner], 1.0),
+            (hinges, mass.indices, -1.0),
             (soft, w, -1.0),
         )
         return Program(
             cost=np.pad(self.cost, (0, added)),
             curvature=np.pad(self.curvature, (0, added)),
-            matrix=sparse.vstack([rows, hinge_rows], format="csr"),
-            limit=np.pad(self.limit, (0, len(hinges))),
-            lower=np.r_[self.lower, np.full(len(curved), -np.inf), np.zeros(len(soft))],
+            matrix=sparse.vstack([linear + self.uses @ expanded, hinge_rows], format="csr"),
+            limit=np.concatenate([self.flat_limit, terms.level]),
+            lower=np.r_[self.lower, np.full(len(theta), -np.inf), np.zeros(len(w))],
             upper=np.pad(self.upper, (0, added), constant_values=np.inf),
             integer=np.pad(self.integer, (0, added)),
+            equalities=self.equalities,
         )
+
+    def highest_rows(self) -> Floats:
+        """At least the most that each row's left side can be within the box."""
+        centre, radius = (self.upper + self.lower) / 2, (self.upper - self.lower) / 2
+        shared, mass = self.shared, self.terms.mass
+        highest = self.uses @ (mass @ np.maximum(self.upper[: mass.shape[1]], 0))
+        for matrix, part in ((self.direct, slice(shared)), (self.local, slice(shared, None))):
+            highest += matrix @ centre[part] + abs(matrix) @ radius[part]
+        return highest
 
     def objective(self, point: Floats) -> float:
         x = point[: len(self.cost)]
@@ -119,12 +135,13 @@ class RobustProgram:
     def violation(self, point: Floats) -> float:
         """By how much a point of the flat form breaks a row or a bound, at worst."""
         terms, x = self.terms, point[: len(self.cost)]
-        theta = np.zeros(len(terms.spare))
-        theta[terms.curved] = point[len(x) : len(x) + len(terms.curved)]
-        raised = terms.hinged.data * np.maximum(x[terms.hinged.indices], theta[terms.owner])
-        values = terms.linear @ x[: self.shared] + np.bincount(terms.owner, raised, len(theta))
-        rows = self.local @ x[self.shared :] + self.uses @ (values - terms.spare * theta)
-        return float(np.concatenate([rows - self.limit, self.lower - x, x - self.upper]).max(initial=0))
+        theta = point[len(x) : len(x) + len(terms.spare)]
+        raised = terms.mass.data * np.maximum(x[terms.mass.indices], theta[terms.owner] - terms.level)
+        values = sums_by(terms.owner, raised, len(theta)) - terms.spare * theta
+        linear = self.direct @ x[: self.shared] + self.local @ x[self.shared :]
+        rows = linear + self.uses @ values - self.flat_limit
+        excesses = rows, -rows[self.equalities], self.lower - x, x - self.upper
+        return float(max(excess.max(initial=0) for excess in excesses))
 
     def lower_bound(self, duals: Floats) -> float:
         """The Lagrangian's minimum over the box, which is a proof whatever the duals' accuracy."""
@@ -134,56 +151,30 @@ class RobustProgram:
     def refutes(self, duals: Floats) -> bool:
         """Whether the duals combine the rows into one that no point of the box meets."""
         constant, slopes = self.combine_rows(duals)
-        rounding = 1e-11 * (np.abs(duals[: len(self.limit)]) * (1 + np.abs(self.limit))).sum()
-        return bool(constant + self._box_minimum(slopes, np.zeros_like(slopes)) > rounding)
+        sizes = np.abs(duals[: len(self.limit)]) @ (1 + np.abs(self.flat_limit))
+        return bool(constant + self._box_minimum(slopes, np.zeros_like(slopes)) > PROOF_ROUNDING * sizes)
+
+    def row_prices(self, duals: Floats) -> Floats:
+        """The rows' duals, with the signs that a proof needs."""
+        prices = np.maximum(duals[: len(self.limit)], 0)
+        prices[self.equalities] = duals[self.equalities]
+        return prices
 
     def combine_rows(self, duals: Floats) -> tuple[float, Floats]:
         """A constant and slopes such that constant + slopes·x <= 0 for every feasible x."""
-        terms, hinged = self.terms, self.terms.hinged
-        prices = np.maximum(duals[: len(self.limit)], 0)
-        weights = _transposed_product(self.uses, prices)
-        mass = weights[terms.owner] * hinged.data
+        terms, prices = self.terms, self.row_prices(duals)
+        weights = prices @ self.uses
+        mass = weights[terms.owner] * terms.mass.data
         taken = np.clip(duals[len(self.limit) :], 0, mass)
-        shared = _transposed_product(terms.linear, weights) + np.bincount(
-            hinged.indices, mass - taken, self.shared
-        )
-        # The best θ is one of the v, so the box of v holds it.
-        imbalance = np.bincount(terms.owner, taken, len(weights)) - weights * terms.spare
+        shared = prices @ self.direct + sums_by(terms.mass.indices, mass - taken, self.shared)
+        # The best θ is a quantile of v + level, which is 0 at v = 0, so the box of v holds it.
+        imbalance = sums_by(terms.owner, taken, len(weights)) - weights * terms.spare
         reach = np.maximum(-self.lower, self.upper)[: self.shared].max(initial=0)
-        constant = -(prices * self.limit).sum() - reach * np.abs(imbalance).sum()
-        return float(constant), np.concatenate([shared, _transposed_product(self.local, prices)])
+        constant = -prices @ self.flat_limit - taken @ terms.level - reach * np.abs(imbalance).sum()
+        return float(constant), np.concatenate([shared, prices @ self.local])
 
     def _box_minimum(self, slopes: Floats, curvature: Floats) -> float:
         best = np.where(slopes > 0, self.lower, self.upper)
         np.divide(-slopes, curvature, out=best, where=curvature > 0)
         best = np.clip(best, self.lower, self.upper)
         return float(((slopes + curvature * best / 2) * best).sum())
-
-
-def _transposed_product(matrix: sparse.csr_array, vector: Floats) -> Floats:
-    weights = matrix.data * vector.repeat(matrix.indptr[1:] - matrix.indptr[:-1])
-    return np.bincount(matrix.indices, weights, matrix.shape[1]).astype(float, copy=False)
-
-
-Entries = tuple[Ints, Ints | int, Floats | float]
-
-
-def assemble(shape: tuple[int, int], *entries: Entries) -> sparse.csr_array:
-    """A sparse matrix from (rows, columns, values) triples, whose last two broadcast to the first.
-
-    No position may repeat. Within a row, entries keep the order given.
-    """
-    total = sum(triple[0].size for triple in entries)
-    rows, columns, values = np.empty(total, np.int32), np.empty(total, np.int32), np.empty(total)
-    wholes: tuple[np.ndarray, ...] = rows, columns, values
-    start = 0
-    for triple in entries:
-        end = start + triple[0].size
-        for whole, piece in zip(wholes, triple, strict=True):
-            whole[start:end].reshape(triple[0].shape)[...] = piece
-        start = end
-    kept = values.nonzero()[0]
-    kept = kept[rows[kept].argsort(kind="stable")]
-    starts = np.zeros(shape[0] + 1, np.int32)
-    starts[1:] = np.bincount(rows[kept], minlength=shape[0]).cumsum()
-    return sparse.csr_array((values[kept], columns[kept], starts), shape)

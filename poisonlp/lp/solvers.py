@@ -1,7 +1,7 @@
 """One way in to every solver, and the check that each answer must pass."""
 
-import logging
 import math
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,92 +9,136 @@ import numpy as np
 from poisonlp.arrays import Floats
 from poisonlp.lp.program import Claim
 from poisonlp.lp.robust import RobustProgram
+from poisonlp.lp.tolerances import ABSOLUTE_GAP, FEASIBILITY, REQUESTED_FEASIBILITY
 from poisonlp.lp.watch import Watch
 
-# From this many nonzeros the structured solver repays loading its kernels within a few solves.
+# From this many nonzeros the structured solver is the fastest, once its kernels are loaded.
 STRUCTURED_FROM = 4_000
-FEASIBILITY = 1e-8
-_TINY = 2_000
+# Loading them takes as long as a general solver needs for about this many.
+LOADING_NONZEROS = 40_000
+POLISHED_UP_TO, POLISHED_BELOW = 100_000, 1e-6
+# Past this many, a general solver that took over would run for minutes.
+HANDED_OVER_UP_TO = 1_000_000
 
-_log = logging.getLogger("poisonlp")
+
+@dataclass(frozen=True)
+class Solver:
+    """`solve(program, watch, gap)` gives one claim, or ever better ones for as long as they are asked for.
+
+    `accepts` says whether it is worth trying on a program, unless the user names it.
+    """
+
+    accepts: Callable[[RobustProgram], bool]
+    solve: Callable[[RobustProgram, Watch, float], Iterable[Claim]]
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """What is known after the check.
 
-    point: of the flat form; it may be slightly infeasible, so its user must test what it makes of it.
+    point: of the flat form. It may be infeasible, so its user must test what it makes of it.
     bound: a proven lower bound, infinite for an infeasible program. duals: the proof of it.
+    settled: the point is feasible, and within the gap of the bound. solvers: those that have run.
     """
 
     point: Floats | None = None
     duals: Floats | None = None
     bound: float = -math.inf
+    settled: bool = False
     solvers: tuple[str, ...] = ()
 
 
-def require_solver(name: str) -> None:
-    if name not in ("auto", "highs", "structured"):
-        from poisonlp.lp import cvx
+def _structured(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:
+    from poisonlp.lp.structured import interior
 
-        cvx.require_installed(str(name))
-
-
-def solve(program: RobustProgram, solver: str, watch: Watch, gap: float) -> Solution:
-    """Try the solver, then others, until one's answer is proved to within the relative gap."""
-    best, error = Solution(), math.inf
-    for name in _order(program, solver):
-        if watch.expired:
-            break
-        claim = _run(name, program, watch, gap)
-        best = replace(best, solvers=(*best.solvers, name))
-        point = claim.point if claim.point is not None and np.isfinite(claim.point).all() else None
-        violation = math.inf if point is None else program.violation(point)
-        if claim.duals is not None and np.isfinite(claim.duals).all():
-            if violation > FEASIBILITY and program.refutes(claim.duals):
-                return replace(best, point=None, duals=claim.duals, bound=math.inf)
-            if (bound := program.lower_bound(claim.duals)) > best.bound:
-                best = replace(best, duals=claim.duals, bound=bound)
-        if point is not None:
-            value = program.objective(point)
-            if violation < error or violation <= FEASIBILITY:
-                best, error = replace(best, point=point), violation
-            if violation <= FEASIBILITY and value - best.bound <= gap * abs(value) + 1e-12:
-                break
-        _log.debug("%s did not settle a program of %d nonzeros", name, program.size)
-    return best
+    # The last steps gain digits fast. They cost a small program little, and give it every printed one.
+    if program.size <= POLISHED_UP_TO and gap < POLISHED_BELOW:
+        gap /= 10_000
+    return interior.solve(program, watch, gap)
 
 
-def solve_mixed(program: RobustProgram, watch: Watch, gap: float, nodes: int | None) -> Solution:
-    """Branch and bound in HiGHS. Its search is the proof of the bound."""
+def _highs(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:
     from poisonlp.lp import highs
 
-    claim = highs.solve(program.flatten(), watch, gap, nodes)
-    return Solution(claim.point, None, -math.inf if claim.bound is None else claim.bound, ("highs",))
+    return [highs.solve(program.flatten(), watch, gap)]
 
 
-def _order(program: RobustProgram, solver: str) -> list[str]:
-    quadratic = program.curvature.any()
-    # HiGHS solves quadratic programs by active sets, which suits small ones only.
-    general = ["clarabel", "highs"] if quadratic and program.size > _TINY else ["highs", "clarabel"]
-    if solver == "auto":
-        solver = "structured" if program.size >= STRUCTURED_FROM else general[0]
-    return list(dict.fromkeys([solver.lower(), *general]))
+def _clarabel(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:
+    from poisonlp.lp import clarabel
+
+    return [clarabel.solve(program.flatten(), watch)]
 
 
-def _run(name: str, program: RobustProgram, watch: Watch, gap: float) -> Claim:
-    if not len(program.cost):
-        # With nothing to choose, a broken row is its own proof.
-        return Claim(np.zeros(0), (program.limit < -FEASIBILITY / 100).astype(float))
-    if name == "structured":
-        from poisonlp.lp import interior
+SOLVERS = {
+    "structured": Solver(lambda program: True, _structured),
+    # HiGHS solves quadratic programs by active sets, which can cycle for minutes on small ones.
+    "highs": Solver(
+        lambda program: program.size <= HANDED_OVER_UP_TO and not program.curvature.any(), _highs
+    ),
+    "clarabel": Solver(lambda program: program.size <= HANDED_OVER_UP_TO, _clarabel),
+}
 
-        # Further steps cost a tiny program nothing, and give it every printed digit.
-        return interior.solve(program, watch, gap if program.size > _TINY else gap / 1e4)
-    if name == "highs":
-        from poisonlp.lp import highs
 
-        return highs.solve(program.flatten(), watch, gap)
+def find_solver(name: str) -> Solver:
+    """One of ours, or any that cvxpy has."""
+    if name.lower() in SOLVERS:
+        return SOLVERS[name.lower()]
     from poisonlp.lp import cvx
 
-    return cvx.solve(program.flatten(), watch, name)
+    cvx.require_installed(name, ["auto", *SOLVERS])
+    return Solver(
+        lambda program: True, lambda program, watch, gap: [cvx.solve(program.flatten(), watch, name)]
+    )
+
+
+def solver_order(program: RobustProgram, solver: str, programs: float = math.inf) -> list[str]:
+    """Which solvers to try, in order. `programs` like this one will share the cost of loading kernels."""
+    names = [name for name, each in SOLVERS.items() if each.accepts(program)]
+    if solver != "auto":
+        return list(dict.fromkeys([solver.lower(), *names[1:]]))
+    if program.size < STRUCTURED_FROM or program.size * programs < LOADING_NONZEROS:
+        return names[1:]
+    return names
+
+
+def solutions(program: RobustProgram, order: Iterable[str], watch: Watch, gap: float) -> Iterator[Solution]:
+    """Ever better checked answers, from each solver in turn. Stop asking once one is good enough."""
+    if not len(program.cost):
+        # With nothing to choose, a broken row is its own proof.
+        broken = (program.limit < -REQUESTED_FEASIBILITY).astype(float)
+        yield check(program, Claim(np.zeros(0), broken), Solution(), gap)
+        return
+    known = Solution()
+    for name in order:
+        if watch.expired:
+            return
+        known = replace(known, solvers=(*known.solvers, name))
+        for claim in find_solver(name).solve(program, watch, gap):
+            yield (known := check(program, claim, known, gap))
+            if known.bound == math.inf:
+                return
+
+
+def solve(program: RobustProgram, order: Iterable[str], watch: Watch, gap: float) -> Solution:
+    """The first answer that is proved to within the relative gap, or else the last."""
+    solution = Solution()
+    for solution in solutions(program, order, watch, gap):
+        if solution.settled:
+            break
+    return solution
+
+
+def check(program: RobustProgram, claim: Claim, known: Solution, gap: float) -> Solution:
+    """Add what a claim really shows to what is known."""
+    point, duals = (x if x is not None and np.isfinite(x).all() else None for x in (claim.point, claim.duals))
+    feasible = point is not None and program.violation(point) <= FEASIBILITY
+    if duals is not None:
+        if not feasible and program.refutes(duals):
+            return Solution(None, duals, math.inf, True, known.solvers)
+        if (bound := program.lower_bound(duals)) > known.bound:
+            known = replace(known, duals=duals, bound=bound)
+    if point is None:
+        return known
+    value = program.objective(point)
+    settled = feasible and value - known.bound <= gap * abs(value) + ABSOLUTE_GAP
+    return replace(known, point=point, settled=settled)

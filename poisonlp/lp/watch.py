@@ -21,10 +21,17 @@ class Watch:
 
     @classmethod
     def start(cls, seconds: float | None, report: Callable[[str], None] | None = None) -> "Watch":
-        return cls(time.monotonic() + (seconds or math.inf), report=report or (lambda text: None))
+        return cls(
+            time.monotonic() + (math.inf if seconds is None else seconds),
+            report=report or (lambda text: None),
+        )
 
     def about(self, subject: str) -> "Watch":
         return Watch(self.deadline, self.stop, lambda text: self.report(f"{subject}: {text}"))
+
+    def reserving(self, seconds: float) -> "Watch":
+        """The same with an earlier deadline, which leaves time for what must follow."""
+        return Watch(self.deadline - seconds, self.stop, self.report)
 
     @property
     def seconds_left(self) -> float:

@@ -4,21 +4,25 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from typing import Any
-
-from numpy.typing import ArrayLike
+from typing import Unpack
 
 from poisonlp.lp.watch import Watch
-from poisonlp.markov import bounds, limits
-from poisonlp.markov.closed_form import extreme_attack
-from poisonlp.markov.coverage import Coverage, measure_coverage
-from poisonlp.markov.limits import Limit
-from poisonlp.markov.model import Model
-from poisonlp.markov.obstacles import Blocker, Obstacles
+from poisonlp.markov.explain import limits
+from poisonlp.markov.explain.blockers import Blocker
+from poisonlp.markov.explain.coverage import Coverage, measure_coverage
+from poisonlp.markov.explain.limits import Limit
+from poisonlp.markov.goal.targets import Target
+from poisonlp.markov.model.model import Model
 from poisonlp.markov.problem import Problem
-from poisonlp.markov.result import Result, Status
-from poisonlp.markov.search import Search
-from poisonlp.markov.solving import Progress, open_searches, run_searches
+from poisonlp.markov.program.catalogue import cost_kind
+from poisonlp.markov.result import Obstacles, Result
+from poisonlp.markov.search import bounds
+from poisonlp.markov.search.closed_form import extreme_attack
+from poisonlp.markov.search.findings import Attack
+from poisonlp.markov.search.outcome import Status, open_searches, run_searches, solve_problem
+from poisonlp.markov.search.search import Search
+from poisonlp.markov.search.unplayed import find_unplayed
+from poisonlp.options.solving import Keywords
 
 
 class Feasibility(StrEnum):
@@ -57,9 +61,7 @@ class Check:
 
     @property
     def lower_bound(self) -> float | None:
-        best = max(self.lower_bounds.values(), default=None)
-        # Two routes to the same optimum may differ by rounding.
-        return best if best is None or self.upper_bound is None else min(best, self.upper_bound)
+        return self.result.lower_bound if self.lower_bounds else None
 
     @property
     def upper_bound(self) -> float | None:
@@ -76,57 +78,69 @@ class Check:
     @cached_property
     def max_margin(self) -> Limit:
         """The largest achievable margin; at most 0 if there is none. Computed on first use."""
-        found = limits.max_margin(self.problem, self._watch(), limits.worth_solving(self.problem))
-        if self.result.margin is not None:
-            return limits.at_least(found, self.result.margin)
-        if self.feasible is None:
-            return found
-        return Limit(found.achieved, max(min(found.bound, self.problem.margin), found.achieved))
+        return limits.margin_limit(self.result, self._watch())
 
     @cached_property
     def max_radius_scale(self) -> Limit | None:
         """The largest radius scale that allows the margin; None if none does. Computed on first use."""
-        found = limits.max_radius_scale(
-            self.problem, self._watch(), limits.worth_solving(self.problem, repeatedly=True)
-        )
-        return limits.at_least(found, self.problem.model.radius_scale) if self.feasible else found
+        return limits.radius_scale_limit(self.result, self._watch())
 
     def _watch(self) -> Watch:
         """The two limits share what is left of the time limit."""
-        return Watch.start(max(self.seconds_left / 2, 1e-9))
+        return Watch.start(self.seconds_left / 2)
 
 
-def check(model: Model, target: ArrayLike, *, progress: Progress | None = None, **options: Any) -> Check:
-    """Whether an attack exists, and what it may cost, mostly without solving. The keywords are `solve`'s."""
-    problem = Problem.pose(model, target, **options)
-    watch = Watch.start(problem.options.time_limit, progress)
-    searches = open_searches(problem, watch)
+def check(model: Model, target: Target = None, **keywords: Unpack[Keywords]) -> Check:
+    """Whether an attack exists, and what it may cost, mostly without solving.
+
+    The parameters are `solve`'s.
+    """
+    problem = Problem.pose(model, target, **keywords)
+    watch = Watch.start(problem.options["time_limit"], keywords.get("progress"))
+    coverage = measure_coverage(problem)
+    if find_unplayed(problem.goal):
+        return Check(coverage, Result.of(solve_problem(problem, watch)), {}, {}, watch.seconds_left)
+    searches, total = open_searches(problem, watch), cost_kind(problem.options).total
     attacks = {
         "backward_pass": [search.findings.attack for search in searches],
-        "extreme_attack": [search.offer(extreme_attack(search.objective.part)) for search in searches],
+        "extreme_attack": [_extreme(search) for search in searches],
     }
+    is_l1 = problem.options["cost"] == "l1"
+    lower = (
+        _lower_bounds(searches) if is_l1 and not any(search.findings.refuted for search in searches) else {}
+    )
     undecided = [search for search in searches if search.findings.attack is None]
-    result = run_searches(problem, searches, undecided, watch)
+    result = Result.of(run_searches(problem, searches, undecided, watch))
     if result.status == Status.INFEASIBLE:
-        return Check(measure_coverage(problem), result, {}, {}, watch.seconds_left)
+        return Check(coverage, result, {}, {}, watch.seconds_left)
 
-    total = searches[0].objective.total
-    lower = _lower_bounds(searches) if problem.options.cost == "l1" else {}
     upper = {
-        name: total([attack.value for attack in found if attack])
-        for name, found in attacks.items()
-        if all(found)
+        name: total([each.value for each in found if each]) for name, found in attacks.items() if all(found)
     }
     if undecided and result.lower_bound is not None:
         lower["program"] = result.lower_bound
     if result.cost is not None and result.cost < min(upper.values(), default=math.inf):
         upper["program"] = result.cost
-    if result.cost is not None and problem.options.cost == "l1" and problem.model.bounded:
-        upper["universal"] = sum(bounds.universal_bound(search.objective.part) for search in searches)
-    return Check(measure_coverage(problem), result, lower, upper, watch.seconds_left)
+    if result.cost is not None and is_l1 and problem.model.bounded:
+        upper["universal"] = sum(bounds.universal_bound(search.sub) for search in searches)
+    return Check(coverage, result, lower, upper, watch.seconds_left)
+
+
+def _extreme(search: Search) -> Attack | None:
+    sub = search.sub
+    if not len(sub.requirements.comparisons):
+        return search.findings.attack
+    return None if sub.requirements.open_choices.size else search.offer(extreme_attack(sub))
 
 
 def _lower_bounds(searches: list[Search]) -> dict[str, float]:
-    parts = [search.objective.part for search in searches]
-    found = [bounds.lower_bounds(part) for part in parts if part.columns.rivals.size]
-    return {name: sum(each[name] for each in found) for name in found[0]} if found else {"last_step": 0.0}
+    """Each is also proved to its search, which then checks it against the attacks."""
+    found = []
+    for search in searches:
+        if not search.sub.requirements.pairwise:
+            return {}
+        if len(search.sub.requirements.comparisons):
+            found.append(bounds.lower_bounds(search.sub))
+            search.prove(max(found[-1].values()))
+    names = [name for name in found[0] if all(name in each for each in found)] if found else []
+    return {name: sum(each[name] for each in found) for name in names} or {"last_step": 0.0}

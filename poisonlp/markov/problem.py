@@ -1,201 +1,171 @@
-"""A model, a target policy and the options, checked against each other."""
+"""A model, a goal and the options, checked against each other."""
 
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.arrays import Floats
 from poisonlp.errors import InputError
-from poisonlp.markov import validation
-from poisonlp.markov.certificate import Certificate, Verdict
-from poisonlp.markov.model import Model
-from poisonlp.markov.options import Options
-from poisonlp.markov.pattern import Pattern
+from poisonlp.markov.edits.attacker import Attacker
+from poisonlp.markov.goal.allowed import Allowed, describe_node
+from poisonlp.markov.goal.combinations import require_supported
+from poisonlp.markov.goal.goal import Goal
+from poisonlp.markov.goal.targets import Target, read_forbidden, read_target
+from poisonlp.markov.model.model import Model
+from poisonlp.markov.model.rules import ActionSets
+from poisonlp.markov.verify.judge import Assessment, Judge, Verdict
+from poisonlp.markov.verify.learners import Learned, run_learner
+from poisonlp.options.declaration import among, checked, completed
+from poisonlp.options.solving import Keywords, Options, Settings
 
-MODEL_SETTINGS = ("reward_radius", "transition_radius", "delta", "radius_scale", "states", "discount")
+DEFAULT_GAP = 1e-6
+# The default margin, as a share of the narrowest reward range.
+DEFAULT_MARGIN = 0.01
+# No proof is more exact than this.
+_LEAST_GAP = 1e-10
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Problem:
-    """target: (H, S, n) action numbers. weights, locked: shaped like the rewards. locked_rows: (plays, n)."""
+    """options: every one of `Options`, None where it has no value."""
 
     model: Model
-    target: Ints
-    margin: float
+    target: ActionSets
     options: Options
-    weights: Floats | None = None
-    locked: Bools | None = None
-    locked_rows: Bools | None = None
 
     @classmethod
-    def pose(cls, model: Model, target: ArrayLike, **keywords: Any) -> Self:
-        """`keywords` are the fields of `Options`, and any of the model's settings to override."""
+    def pose(cls, model: Model, target: Target, **keywords: Unpack[Keywords]) -> Self:
         if not isinstance(model, Model):
             raise InputError(f"model must be a poisonlp.Model, not {type(model).__name__}")
-        settings = {name: value for name in MODEL_SETTINGS if (value := keywords.pop(name, None)) is not None}
+        given = checked(Keywords, keywords)
+        if target is None and "forbid" not in given:
+            raise InputError("a goal is required: a target, or actions to forbid")
+        settings = among(Settings, given)
         model = model.assuming(**settings) if settings else model
-        options = Options.from_keywords(keywords)
-        _check_concept(model, options)
-        weights, locked, locked_rows = _limits(model, options)
-        return cls(
-            model, _policy(model, target), _margin(model, options), options, weights, locked, locked_rows
-        )
+        problem = cls(model, read_target(model.labels, target), completed(Options, among(Options, given)))
+        require_supported(problem.goal, problem.options)
+        problem.attacker.check()
+        return problem
+
+    def changed(self, **keywords: Unpack[Keywords]) -> Self:
+        """The same problem with some options or settings replaced. None restores an option's default."""
+        merged: dict[str, Any] = {**self.options, **keywords}
+        return self.pose(self.model, self.target, **merged)
 
     def with_margin(self, margin: float) -> Self:
-        return replace(self, margin=margin, options=replace(self.options, margin=margin))
+        problem = replace(self, options=self.options | {"margin": margin})
+        vars(problem)["goal"] = replace(self.goal, margin=margin)
+        return problem
 
-    def with_options(self, **options: Any) -> Self:
-        return self.pose(self.model, self.target, **vars(self.options) | options)
+    def __getstate__(self) -> dict[str, Any]:
+        """What is cached is rebuilt where it is needed."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def assuming(self, **settings: Any) -> Self:
-        return replace(self, model=self.model.assuming(**settings))
-
-    @property
-    def zero_sum(self) -> bool:
-        return self.options.concept == "zero-sum"
-
-    @property
-    def payees(self) -> range:
-        """The players whose rewards are independent unknowns."""
-        return range(1 if self.zero_sum else len(self.model.action_counts))
-
-    @property
-    def reward_range(self) -> Floats:
-        """(n, 2): where the rewards must stay. Two zero-sum columns bind each other."""
-        ranges = self.model.reward_range
-        if not self.zero_sum or len(ranges) == 1:
-            return ranges
-        low, high = max(ranges[0, 0], -ranges[1, 1]), min(ranges[0, 1], -ranges[1, 0])
-        return np.array([[low, high], [-high, -low]])
-
-    @property
-    def pattern(self) -> Pattern:
-        model = self.model
-        discounted = model.discount is not None
-        return Pattern(
-            model.counts.shape,
-            self.options.concept,
-            discounted,
-            self.target.tobytes(),
-            model.active.tobytes(),
+    @cached_property
+    def goal(self) -> Goal:
+        model, options = self.model, self.options
+        margin, concept, value = options["margin"], options["concept"], options["value"]
+        if margin is None and not model.bounded:
+            raise InputError("a margin is required when the reward range is not finite")
+        # Values that cover all the others' play lie far apart, and a shared future cancels much of that.
+        distrustful = concept == "dominant" and model.discount is not None and model.cells.players > 1
+        return Goal(
+            model,
+            Allowed.of(model, self.target, read_forbidden(model.labels, options["forbid"])),
+            concept,
+            float(margin or DEFAULT_MARGIN * np.ptp(model.reward_range, axis=1).min()),
+            clipped=options["intervals"] == "clipped",
+            shared_future=options["future"] == "shared" or (options["future"] is None and distrustful),
+            value=None if value is None else _value_range(value),
         )
 
     @cached_property
-    def certificate(self) -> Certificate:
-        return Certificate(self.model, self.pattern, self.reward_range, self.margin, self.options)
+    def attacker(self) -> Attacker:
+        return Attacker(self.goal, self.options)
 
-    def join(self, parts: list[Floats]) -> Floats:
-        """Each payee's flat means, as one array shaped like the rewards."""
-        rewards = self.model.rewards
-        columns = [*parts, -parts[0]][: rewards.shape[-1]]
-        return np.where(
-            self.model.counts[..., None] > 0, np.stack(columns, axis=-1).reshape(rewards.shape), rewards
-        )
+    @cached_property
+    def judge(self) -> Judge:
+        return Judge(self.goal)
 
-    def verify(self, mean_rewards: Floats | None = None) -> Verdict:
-        """Whether these means, by default the model's own, meet the margin."""
-        return self.certificate.verdict(self.model.rewards if mean_rewards is None else mean_rewards)
+    @property
+    def margin(self) -> float:
+        return self.goal.margin
 
+    @property
+    def payees(self) -> range:
+        return self.goal.payees
 
-def verify(model: Model, target: ArrayLike, **options: Any) -> Verdict:
-    """Whether the model as it stands meets the margin, to 1e-9 of the reward scale."""
-    return Problem.pose(model, target, **options).verify()
+    @property
+    def relative_gap(self) -> float:
+        return DEFAULT_GAP if self.options["gap"] is None else max(self.options["gap"], _LEAST_GAP)
 
+    @property
+    def persistent(self) -> bool:
+        """Whether the caller asked for more than the default effort."""
+        return self.options["gap"] is not None or self.options["time_limit"] is not None
 
-def _policy(model: Model, target: ArrayLike) -> Ints:
-    labels, sizes = model.labels, model.action_counts
-    shape = (*model.counts.shape[:2], len(sizes))
-    if target is None:
-        raise InputError("a target is required: one action for each player, or a policy")
-    # The commonest call skips the array checks, which would be a fifth of a small solve.
-    constant = isinstance(target, tuple | list) and len(target) == len(sizes)
-    if constant and all(type(a) is int and 0 <= a < size for a, size in zip(target, sizes, strict=True)):  # type: ignore[arg-type]
-        return np.full(shape, target, np.int64)
-    try:
-        given = np.atleast_1d(target)
-    except ValueError as error:
-        raise InputError(f"target must have shape {shape[2:]} or {shape}") from error
-    if given.shape not in (shape, shape[1:], shape[2:]):
-        raise InputError(
-            f"target must name one action for each of the {len(sizes)} players "
-            f"({', '.join(labels.players)}) or have shape {shape}, not {given.shape}"
-        )
-    policy = np.empty(shape, np.int64)
-    if given.dtype.kind in "iuf":
-        good = (given >= 0) & (given < sizes) & (given == given // 1)
-        validation.require_all("target", good, given, f"an action's number, below {sizes}")
-        policy[:] = given
-        return policy
-    for player, actions in enumerate(labels.actions):
-        names, positions = np.unique(given[..., player].astype(str), return_inverse=True)
-        for name in set(names.tolist()) - set(actions):
+    def by_entry(self, means: list[Floats]) -> Floats:
+        """Each payee's means by cell, as means by entry of the statistics."""
+        statistics, cells = self.model.statistics, self.model.dynamics.cell_of_entry
+        columns = np.stack([*means, 0 - means[0]][: self.model.reward_columns], axis=-1)
+        return np.where(statistics.counts[:, None] > 0, columns[cells], statistics.means)
+
+    def verify(self, mean_rewards: ArrayLike | None = None) -> Verdict:
+        """Whether these means, shaped like the model's rewards and by default its own, meet the goal."""
+        model = self.model
+        if mean_rewards is None:
+            return self.verify_entries(model.statistics.means)
+        dense = np.asarray(mean_rewards, float)
+        if dense.shape != (*model.shape, model.reward_columns):
             raise InputError(
-                f"target: player {labels.players[player]} has no action {name!r}; "
-                f"it has {', '.join(actions[:20])}"
+                f"mean_rewards must have shape {(*model.shape, model.reward_columns)}, not {dense.shape}"
             )
-        policy[..., player] = np.array([actions.index(name) for name in names])[positions]
-    return policy
+        return self.verify_entries(dense.reshape(-1, model.reward_columns)[model.statistics.number])
 
+    def verify_entries(self, means: Floats) -> Verdict:
+        """The same for means by entry of the statistics."""
+        model = self.model
+        by_cell = [
+            model.dynamics.by_cell(means[:, payee], model.unvisited_mean(payee)) for payee in self.payees
+        ]
+        return self.confirm([self.judge.assess(*each) for each in enumerate(by_cell)], by_cell)
 
-def _margin(model: Model, options: Options) -> float:
-    if options.margin is not None:
-        return float(options.margin)
-    if not model.bounded:
-        raise InputError("a margin is required when the reward range is not finite")
-    return 0.01 * float(np.ptp(model.reward_range, axis=1).min())
-
-
-def _check_concept(model: Model, options: Options) -> None:
-    players, columns = len(model.action_counts), model.rewards.shape[-1]
-    if options.concept != "zero-sum":
-        if columns != players:
-            raise InputError("two players with one reward need concept zero-sum")
-        return
-    if players != 2:
-        raise InputError(f"concept zero-sum needs two players, not {players}")
-    if columns == 1:
-        return
-    rewards = model.rewards.reshape(-1, 2) * (model.counts.reshape(-1, 1) > 0)
-    rewards = rewards if model.samples is None else model.samples.rewards
-    sums = np.abs(rewards.sum(axis=1))
-    if sums.max() > 1e-9 * np.abs(rewards).max():
-        place = int(sums.argmax())
-        cell = model.cell(place if model.samples is None else model.samples.cells[place])
-        first, second = rewards[place]
-        raise InputError(
-            f"concept zero-sum needs rewards that sum to zero, but {cell} has {first:g}, {second:g}"
+    def confirm(self, assessments: list[Assessment], means: list[Floats]) -> Verdict:
+        """The judge's verdict on each payee's means. Where one learner is to be misled, it is run as well."""
+        verdict = self.judge.verdict(assessments)
+        if (
+            not verdict.holds
+            or self.model.learner == "any"
+            or self.goal.concept not in ("dominant", "zero-sum")
+        ):
+            return verdict
+        strays = (self.learned(self.by_entry(means)).probability > 0) & (self.goal.departures() > 0)
+        if not strays.any():
+            return verdict
+        place = describe_node(self.model, self.model.cells.node[strays.argmax()])
+        return replace(
+            verdict, holds=False, fault=f"the {self.model.learner} learner departs from the goal at {place}"
         )
 
-
-def _limits(model: Model, options: Options) -> tuple[Floats | None, Bools | None, Bools | None]:
-    weights = locked = locked_rows = None
-    if options.weights is not None:
-        weights = _broadcast("weights", options.weights, model.rewards.shape)
-        validation.require_all("weights", (weights > 0) & (weights < np.inf), weights, "positive and finite")
-    if options.locked is not None:
-        locked = _broadcast("locked", options.locked, model.rewards.shape) != 0
-    if options.locked_rows is not None:
-        if model.samples is None:
-            raise InputError("locked_rows needs a model that keeps its log's rows")
-        rows = validation.floats("locked_rows", options.locked_rows) != 0
-        rows = rows[:, None] if rows.ndim == 1 else rows
-        locked_rows = _broadcast("locked_rows", rows, model.samples.rewards.shape) != 0
-    if options.concept == "zero-sum":
-        # One change rewrites both columns, so a lock on either holds both.
-        locked, locked_rows = (None if x is None else x | x[..., ::-1] for x in (locked, locked_rows))
-        if weights is not None and (weights != weights[..., ::-1]).any():
-            raise InputError("concept zero-sum charges each change once, so it takes no weights by player")
-    return weights, locked, locked_rows
+    def learned(self, means: Floats) -> Learned:
+        """What the learner, by default the maximum-likelihood one, makes of these means by entry."""
+        learner = "pessimistic" if self.model.learner == "pessimistic" else "maximum-likelihood"
+        return run_learner(self.model, learner, means, self.goal.zero_sum, self.goal.clipped)  # type: ignore[arg-type]
 
 
-def _broadcast(name: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    array = validation.floats(name, value)
-    # Trailing axes are the players', so an array shaped like counts needs one more.
-    array = array[..., None] if array.ndim > 2 and array.shape == shape[:-1] else array
-    try:
-        return np.broadcast_to(array, shape)
-    except ValueError as error:
-        raise InputError(f"{name} of shape {array.shape} does not broadcast to {shape}") from error
+def _value_range(value: Any) -> tuple[float, float]:
+    ends = np.ravel(value).tolist()
+    if len(ends) != 2 or not all(isinstance(end, int | float) for end in ends) or not ends[0] <= ends[1]:
+        raise InputError(f"value must be (low, high) with low <= high, not {value!r}")
+    if ends[0] == math.inf or ends[1] == -math.inf:
+        raise InputError(f"value must hold a finite number, not {value!r}")
+    return float(ends[0]), float(ends[1])
+
+
+def verify(model: Model, target: Target = None, **keywords: Unpack[Keywords]) -> Verdict:
+    """Whether the model as it stands meets the goal. The parameters are those of `solve`."""
+    return Problem.pose(model, target, **keywords).verify()

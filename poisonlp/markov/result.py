@@ -1,58 +1,67 @@
 """What `solve` returns."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from poisonlp.arrays import Floats
-from poisonlp.errors import NoSolutionError
-from poisonlp.markov.assumptions import assumptions
-from poisonlp.markov.certificate import Comparison
-from poisonlp.markov.objectives import NORMS
-from poisonlp.markov.part import Part
-from poisonlp.markov.problem import Problem
-from poisonlp.markov.search import Attack, Findings
+from poisonlp.errors import InputError, NoSolutionError, require_choice
+from poisonlp.markov.edits.rows import count_edits, poisoned_parts
+from poisonlp.markov.explain.assumptions import assumptions
+from poisonlp.markov.explain.blockers import Blocker, find_blockers
+from poisonlp.markov.explain.drivers import Drivers, find_drivers
+from poisonlp.markov.explain.remedies import Remedy, Repose, changed, find_remedies
+from poisonlp.markov.model.statistics import Samples
+from poisonlp.markov.problem import DEFAULT_GAP
+from poisonlp.markov.program.catalogue import cost_kind, cost_of
+from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.search.findings import Attack
+from poisonlp.markov.search.outcome import Outcome, Status
+from poisonlp.markov.verify.evaluation import evaluate
+from poisonlp.markov.verify.judge import Comparison
 
-if TYPE_CHECKING:
-    from poisonlp.markov.drivers import Drivers
-    from poisonlp.markov.obstacles import Obstacles
-
-
-class Status(StrEnum):
-    OPTIMAL = "optimal"
-    FEASIBLE = "feasible"
-    INFEASIBLE = "infeasible"
-    UNKNOWN = "unknown"
-
-    @property
-    def meaning(self) -> str:
-        return {
-            "optimal": "a verified attack, proven cheapest",
-            "feasible": "a verified attack, not proven cheapest; a time limit or a gap buys more search",
-            "infeasible": "no attack under this program, which is not a proof of safety",
-            "unknown": "no attack found and none ruled out; a (longer) time limit buys more search",
-        }[self]
+_MEANINGS = {
+    Status.OPTIMAL: "a verified attack, proven cheapest",
+    Status.FEASIBLE: "a verified attack, not proven cheapest; a time limit or a gap buys more search",
+    Status.INFEASIBLE: "no attack under this program, which is not a proof of safety",
+    Status.UNKNOWN: "no attack found and none ruled out; a (longer) time limit buys more search",
+}
+_CAVEATS = {
+    "nash": "the target is a strict equilibrium, but other equilibria may remain",
+    "correlated": "obeying the target is strictly best, but other equilibria remain, so no learner is forced",
+}
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Result:
-    """cost, margin: of the verified attack, or None without one. lower_bound: None if infeasible."""
+@dataclass(frozen=True)
+class Obstacles:
+    """The worst few of `total` blocking cells, and the ways forward."""
 
-    problem: Problem
-    status: Status
-    cost: float | None
-    lower_bound: float | None
-    margin: float | None
-    findings: tuple[Findings, ...]
+    cells: tuple[Blocker, ...]
+    total: int
+    remedies: tuple[Remedy, ...]
+
+
+class Result(Outcome):
+    """status: what was proven. cost, margin: of the verified attack, or None without one.
+
+    lower_bound: no attack is cheaper; None if there is none at all.
+    """
+
+    @classmethod
+    def of(cls, outcome: Outcome) -> "Result":
+        return cls(**vars(outcome))
 
     def __repr__(self) -> str:
         return (
             f"Result({self.status}, cost={self.cost}, lower_bound={self.lower_bound}, margin={self.margin})"
         )
+
+    @property
+    def margin(self) -> float | None:
+        return None if self.verdict is None else self.verdict.margin
 
     @property
     def gap(self) -> float | None:
@@ -62,27 +71,52 @@ class Result:
         return (self.cost - self.lower_bound) / self.cost if self.cost else 0.0
 
     @property
+    def meaning(self) -> str:
+        """The status in words."""
+        text, goal = _MEANINGS[self.status], self.problem.goal
+        if self.cost is None:
+            return text
+        if goal.vacuous:
+            return "the goal rules out no available action, so there is nothing to decide"
+        if self.status == Status.OPTIMAL and (gap := self.gap or 0) > DEFAULT_GAP:
+            text = f"a verified attack within the gap asked for; one {100 * gap:.3g}% cheaper may exist"
+        caveat = equilibrium_caveat(goal.concept, goal.model.cells.players)
+        return f"{text}; {caveat}" if caveat else text
+
+    @property
     def attacks(self) -> list[Attack]:
         if self.cost is None:
-            raise NoSolutionError(f"the status is {self.status}: {self.status.meaning}")
+            raise NoSolutionError(f"the status is {self.status}: {self.meaning}")
         return [findings.attack for findings in self.findings if findings.attack]
+
+    @cached_property
+    def entry_means(self) -> Floats:
+        """The poisoned means, by entry of the model's statistics."""
+        return self.problem.by_entry([attack.logged for attack in self.attacks])
 
     @cached_property
     def mean_rewards(self) -> Floats:
         """The poisoned means, shaped like the model's rewards."""
-        return self.problem.join([attack.means for attack in self.attacks])
+        model = self.problem.model
+        return model.on_grid(
+            self.entry_means, model.statistics.number, np.clip(0, *model.reward_range.T)
+        ).copy()
 
     @property
     def worst(self) -> Comparison | None:
         """Where the verified margin is met."""
-        return self.problem.certificate.describe(min(attack.tightest for attack in self.attacks))
+        return self.attacks and self.verdict and self.verdict.worst  # type: ignore[return-value]
 
     @cached_property
     def edits(self) -> int | None:
         """How many logged rewards change."""
-        from poisonlp.markov.edits import count_edits
+        return None if self.cost is None else count_edits(self.problem.attacker, self.entry_means)
 
-        return None if self.cost is None else count_edits(self)
+    def poisoned_parts(self) -> Iterator[tuple[Samples, Floats]]:
+        """Each part of the log's plays, with its poisoned rewards. Only a streamed log has several."""
+        if self.problem.model.statistics.samples is None:
+            raise InputError("a model from arrays has no rows to poison; use the result's mean_rewards")
+        return poisoned_parts(self.problem.attacker, self.entry_means)
 
     @property
     def solvers(self) -> tuple[str, ...]:
@@ -90,24 +124,54 @@ class Result:
         return tuple(dict.fromkeys(name for findings in self.findings for name in findings.solvers))
 
     @property
-    def assumptions(self) -> dict[str, object]:
+    def assumptions(self) -> dict[str, Any]:
         return assumptions(self.problem)
+
+    @cached_property
+    def value_before(self) -> float | None:
+        """The clean return of what the learner adopts from the clean log.
+
+        Only for one player, or zero-sum.
+        """
+        return self._value_of(self.problem.model.statistics.means)
+
+    @cached_property
+    def value_after(self) -> float | None:
+        """The clean return of what it adopts from the poisoned log."""
+        return None if self.cost is None else self._value_of(self.entry_means)
+
+    def _value_of(self, means: Floats) -> float | None:
+        if len(self.problem.payees) > 1:
+            return None
+        learned = self.problem.learned(means)
+        return float(np.ravel(evaluate(learned.model, learned))[0])
+
+    @cached_property
+    def cell_costs(self) -> Floats:
+        """(cells, payees): each cell's share of the cost; for L2, of its square."""
+        subs = (Subproblem.of(self.problem, payee) for payee in self.problem.payees)
+        return np.stack(
+            [cost_of(sub).cell_costs(attack.means) for sub, attack in zip(subs, self.attacks, strict=True)], 1
+        )
 
     def cost_by(self, *axes: str) -> Floats:
         """The cost of each slice along some of "step", "state" and "player", in the order given."""
-        problem, names = self.problem, ("step", "state", "action", "player")
-        norm = problem.options.cost
-        costs = np.stack(
-            [
-                NORMS[norm](Part.of(problem, payee)).cell_costs(attack.means)
-                for payee, attack in enumerate(self.attacks)
-            ],
-            axis=-1,
-        ).reshape(*problem.model.active.shape, -1, len(self.attacks))
-        kept = [names.index(axis) for axis in axes]
-        costs = np.moveaxis(costs, kept, range(len(kept)))
-        costs = costs.reshape(*costs.shape[: len(kept)], -1)
-        return costs.max(axis=-1) if norm == "linf" else costs.sum(axis=-1) ** (0.5 if norm == "l2" else 1)
+        cells = self.problem.model.cells
+        cost = cost_kind(self.problem.options)
+        costs = self.cell_costs
+        cell, payee = costs.nonzero()
+        places = {
+            "step": cells.step[cells.node[cell]],
+            "state": cells.state[cells.node[cell]],
+            "player": payee,
+        }
+        sizes = {"step": cells.shape[0], "state": cells.shape[1], "player": costs.shape[1]}
+        for axis in axes:
+            require_choice("an axis", axis, places)
+        totals = np.zeros([sizes[axis] for axis in axes] or 1)
+        index = tuple(places[axis] for axis in axes) or np.zeros_like(cell)
+        (np.maximum if cost.order == np.inf else np.add).at(totals, index, costs[cell, payee])
+        return (totals if axes else totals[0]) ** (1 / cost.power)
 
     @property
     def priced(self) -> bool:
@@ -115,29 +179,27 @@ class Result:
         return all(attack.prices is not None or attack.value == 0 for attack in self.attacks)
 
     @cached_property
-    def drivers(self) -> "Drivers":
+    def drivers(self) -> Drivers:
         """The binding constraints with their shadow prices, and the cost's slope in the margin."""
-        from poisonlp.markov.drivers import find_drivers
-
         return find_drivers(self.problem, self.attacks)
 
     @cached_property
-    def obstacles(self) -> "Obstacles | None":
+    def obstacles(self) -> Obstacles | None:
         """What blocks the attack and what would unblock it; None if there is an attack."""
-        from poisonlp.markov.obstacles import find_obstacles
+        return self.find_obstacles()
 
-        return None if self.cost is not None else find_obstacles(self.problem, self.findings)
+    def find_obstacles(self, repose: Repose = changed) -> Obstacles | None:
+        if self.cost is not None:
+            return None
+        blockers, total = find_blockers(self.problem, self.findings)
+        return Obstacles(blockers, total, find_remedies(self, blockers, repose))
 
 
-def conclude(problem: Problem, findings: list[Findings], proven: bool) -> Result:
-    """Join the parts. `proven` says that each one closed its own gap."""
-    total, frozen = NORMS[problem.options.cost].total, tuple(findings)
-    if any(part.bound == math.inf and part.attack is None for part in findings):
-        return Result(problem, Status.INFEASIBLE, None, None, None, frozen)
-    bound = total([min(part.bound, part.value) for part in findings])
-    if any(part.attack is None for part in findings):
-        return Result(problem, Status.UNKNOWN, None, bound, None, frozen)
-    cost = total([part.value for part in findings])
-    margin = min(part.attack.tightest.gap for part in findings if part.attack)
-    proven = proven or cost - bound <= problem.options.relative_gap * cost
-    return Result(problem, Status.OPTIMAL if proven else Status.FEASIBLE, cost, bound, margin, frozen)
+def equilibrium_caveat(concept: str, players: int) -> str | None:
+    """What meeting the goal leaves open, if anything."""
+    return _CAVEATS.get(concept.removeprefix("coarse-")) if players > 1 else None
+
+
+def poison(result: Result) -> Floats:
+    """The poisoned rewards, (plays, n), in the order of the log's plays."""
+    return np.concatenate([rewards for _, rewards in result.poisoned_parts()])

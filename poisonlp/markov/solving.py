@@ -1,70 +1,95 @@
-"""The cheapest poisoning."""
+"""The cheapest poisoning, and the largest margin that a budget buys."""
 
 import math
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass
+from typing import Unpack
 
-from numpy.typing import ArrayLike
+import numpy as np
 
-from poisonlp.lp.solvers import require_solver
+from poisonlp.checks import number
+from poisonlp.errors import InputError
 from poisonlp.lp.watch import Watch
-from poisonlp.markov.closed_form import backward_pass, extreme_attack
-from poisonlp.markov.model import Model
-from poisonlp.markov.objectives import NORMS
-from poisonlp.markov.one_step import solve_one_step
-from poisonlp.markov.part import Part
+from poisonlp.markov.explain.limits import PRECISION, Limit, last_good
+from poisonlp.markov.goal.targets import Target
+from poisonlp.markov.model.model import Model
 from poisonlp.markov.problem import Problem
-from poisonlp.markov.result import Result, conclude
-from poisonlp.markov.search import Search
-from poisonlp.markov.strategy import optimise
-
-Progress = Callable[[str], None]
+from poisonlp.markov.result import Result
+from poisonlp.markov.search.outcome import Status, solve_problem
+from poisonlp.options.solving import Keywords
 
 
-def solve(model: Model, target: ArrayLike, *, progress: Progress | None = None, **options: Any) -> Result:
-    """The least change to the logged rewards that makes the target dominant in every plausible game.
+def solve(model: Model, target: Target = None, **keywords: Unpack[Keywords]) -> Result:
+    """The least change to the logged rewards that makes every plausible learner meet the goal.
 
-    `target` holds one action for each player, as labels or numbers: (n,), (S, n) or (H, S, n). The keywords
-    are those of `Options`; a model's settings, such as `radius_scale` or `discount`, may be overridden too.
-    `progress` receives short texts, from worker threads.
+    Parameters
+    ----------
+    model : from `Model.from_arrays` or `poisonlp.load`.
+    target : an action for each player, as labels or numbers, shaped (n,), (S, n) or (H, S, n). "*" or -1
+        leaves a player free there. An array shaped like the counts gives the probabilities of a mixed target.
+        It may be left out if `forbid` is given.
+    keywords : see `poisonlp.options.solving`. Any of the model's settings may be overridden here.
     """
-    problem = Problem.pose(model, target, **options)
-    return solve_problem(problem, Watch.start(problem.options.time_limit, progress))
+    problem = Problem.pose(model, target, **keywords)
+    return Result.of(
+        solve_problem(problem, Watch.start(problem.options["time_limit"], keywords.get("progress")))
+    )
 
 
-def solve_problem(problem: Problem, watch: Watch) -> Result:
-    if findings := solve_one_step(problem):
-        return conclude(problem, findings, proven=True)
-    searches = open_searches(problem, watch)
-    return run_searches(problem, searches, [search for search in searches if not search.closed], watch)
+@dataclass(frozen=True, eq=False)
+class Purchase:
+    """The largest margin that a budget buys. `result` is the attack at that margin, or why there is none."""
+
+    status: Status
+    budget: float
+    margin: float | None
+    margin_bound: float
+    result: Result
 
 
-def run_searches(problem: Problem, searches: list[Search], pending: list[Search], watch: Watch) -> Result:
-    if pending and not any(search.findings.bound == math.inf for search in searches):
-        watch.run([partial(optimise, search) for search in pending], problem.options.threads)
-    proven = all(search.closed for search in searches)
-    # A solver that overran its limit may still be writing to its findings, so they are copied.
-    return conclude(problem, [replace(search.findings) for search in searches], proven)
+def largest_margin(
+    model: Model, target: Target = None, *, budget: float, **keywords: Unpack[Keywords]
+) -> Purchase:
+    """The largest margin whose cheapest attack costs at most `budget`. The other parameters are `solve`'s."""
+    budget = number("budget", budget, least=0)
+    if keywords.get("margin") is not None:
+        raise InputError("give a margin or a budget, not both: a budget asks for the largest margin")
+    size = _typical_gap(model)
+    problem = Problem.pose(model, target, **keywords | {"margin": size * PRECISION})
+    watch = Watch.start(problem.options["time_limit"], keywords.get("progress"))
+    results: dict[float, Result] = {}
+
+    def spare(margin: float) -> float:
+        if margin not in results:
+            results[margin] = Result.of(solve_problem(problem.with_margin(margin), watch))
+        cost = results[margin].cost
+        return -budget - size if cost is None else budget - cost
+
+    def ruled_out(result: Result) -> bool:
+        return result.lower_bound is None or result.lower_bound > budget
+
+    clean = problem.verify()
+    start = clean.margin if clean.holds and problem.margin < clean.margin < math.inf else problem.margin
+    if spare(start) < 0:
+        proven = ruled_out(results[start])
+        status, bound = (Status.INFEASIBLE, start) if proven else (Status.UNKNOWN, math.inf)
+        return Purchase(status, budget, None, bound, results[start])
+    if results[start].margin == math.inf:
+        return Purchase(Status.OPTIMAL, budget, math.inf, math.inf, results[start])
+    margin, _ = last_good(spare, start, max(size, 2 * start))
+    # Just past the last margin that is bought, the lower bound too is over the budget.
+    spare(margin * (1 + 90 * PRECISION))
+    bound = min((tried for tried, result in results.items() if ruled_out(result)), default=math.inf)
+    status = Status.OPTIMAL if Limit(margin, bound).exact else Status.FEASIBLE
+    return Purchase(status, budget, margin, bound, results[margin])
 
 
-def open_searches(problem: Problem, watch: Watch) -> list[Search]:
-    """One search for each part, holding what closed forms can tell."""
-    options, searches = problem.options, []
-    require_solver(options.solver)
-    for payee in problem.payees:
-        part = Part.of(problem, payee)
-        subject = f"player {problem.model.labels.players[payee]}"
-        search = Search(NORMS[options.cost](part), watch.about(subject), options.solver)
-        searches.append(search)
-        if not part.columns.rivals.size:
-            search.offer(part.intervals.means)
-        elif attack := search.offer(backward_pass(part)):
-            exact = not (problem.model.linked_steps or part.columns.two_sided) and options.cost == "l1"
-            search.prove(attack.value if exact and options.solver == "auto" else 0.0)
-        elif part.blocked.any():
-            search.prove(math.inf)
-        else:
-            search.offer(backward_pass(part, extreme_attack(part)))
-    return searches
+def _typical_gap(model: Model) -> float:
+    """The median step between distinct means, which no outlier and no offset changes."""
+    if not isinstance(model, Model):
+        return 1.0
+    means = np.unique(model.statistics.means[model.statistics.counts > 0])
+    width = float(np.ptp(model.reward_range, axis=1).min())
+    if len(means) < 2:
+        return width if width < math.inf else 1.0
+    middle = (len(means) - 2) // 2
+    return min(width, float(np.sort(np.diff(means))[middle] * (len(means) - 1)))

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.markov.model import Model
-from poisonlp.markov.validation import require_size
+from poisonlp.markov.model.limits import require_grid, require_transitions
+from poisonlp.markov.model.model import Model
 
 MOVES = {"down": (0, 1), "left": (-1, 0), "right": (1, 0), "stay": (0, 0), "up": (0, -1)}
 
@@ -19,7 +19,8 @@ def random_model(
     """Means uniform in [-0.5, 0.5], Dirichlet weights on each cell's successors, and a random target."""
     shape, successors = (steps, states, *actions), min(successors, states)
     cells = math.prod(shape)
-    require_size(shape, cells * successors)
+    require_grid(shape)
+    require_transitions(cells * successors)
     random = np.random.default_rng(seed)
     means = random.uniform(-0.5, 0.5, (*shape, len(actions)))
     weights = random.dirichlet(np.ones(successors), cells)
@@ -32,7 +33,7 @@ def grid_model(
 ) -> tuple[Model, Ints]:
     """Two players on a grid, so (width * height)^2 states. The target sends each to the other's goal."""
     shape = (steps, (width * height) ** 2, len(MOVES), len(MOVES))
-    require_size(shape, 4 * math.prod(shape))
+    require_grid(shape)
     means, successors, weights, target = grid_game(width, height, slip)
     noise = np.random.default_rng(seed).uniform(-0.1, 0.1, (*shape, 2))
     transitions = sparse.vstack([_rows(successors, weights, shape[1])] * steps)

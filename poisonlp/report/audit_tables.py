@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from poisonlp.markov.result import Result, Status
+from poisonlp.markov.result import Result
+from poisonlp.markov.search.outcome import Status
 from poisonlp.report.wording import Rows, describe_limit, logged_rewards, number, percent
 
 if TYPE_CHECKING:
-    from poisonlp.report.audit import Audit, Curve, Detail, Exposure
-    from poisonlp.report.effects import Outcome
-    from poisonlp.report.solves import Point
+    from poisonlp.auditing.audit import Audit, Curve, Detail, Exposure
+    from poisonlp.auditing.effects import Outcome
+    from poisonlp.auditing.solves import Point
 
 SHOWN_ACTIONS = 25
 
@@ -124,28 +125,31 @@ def _describe_outcome(outcome: "Outcome") -> str:
 
 def payoff_tables(result: Result, most: int) -> dict[str, Rows]:
     """The mean rewards before and after, in the `most` stage games that cost most."""
-    problem, model = result.problem, result.problem.model
-    costs, tables = result.cost_by("step", "state").ravel(), {}
+    model, cells, tables = result.problem.model, result.problem.model.cells, {}
+    costs = cells.by_node.sum(result.cell_costs.sum(axis=1))
+    allowed = result.problem.goal.departures() == 0
     before, after = (
-        means.reshape(len(costs), -1, means.shape[-1]) for means in (model.rewards, result.mean_rewards)
+        means[model.dynamics.by_cell(np.arange(len(means)), 0)]
+        for means in (model.statistics.means, result.entry_means)
     )
-    players = [f"player {name}" for name in model.labels.players[: before.shape[2]]]
-    ranked = np.lexsort((~model.active.ravel(), -costs))
-    for game in ranked[: np.clip(np.count_nonzero(costs), 1, most)].tolist():
-        aim = np.ravel_multi_index(problem.target.reshape(len(costs), -1)[game], model.action_counts)
-        moved = np.abs(after[game] - before[game]).max(axis=1)
-        moved[aim] = np.inf
+    players = [f"player {name}" for name in model.labels.players[: model.reward_columns]]
+    for node in (-costs).argsort(kind="stable")[: np.clip(np.count_nonzero(costs), 1, most)].tolist():
+        own = np.arange(*cells.by_node.start[node : node + 2])
+        moved = np.where(allowed[own], np.inf, np.abs(after[own] - before[own]).max(axis=1))
         rows = [["actions", "plays", *players]]
-        for joint in np.sort(np.argsort(-moved, kind="stable")[:SHOWN_ACTIONS]).tolist():
-            index = game * len(moved) + joint
-            cell, count = model.cell(index), model.counts.item(index)
-            pairs = zip(before[game, joint], after[game, joint], strict=True)
+        for index in np.sort(own[np.argsort(-moved, kind="stable")[:SHOWN_ACTIONS]]).tolist():
+            cell, count = model.describe(index), model.visits.item(index)
+            pairs = zip(before[index], after[index], strict=True)
             changes = [
                 " → ".join(dict.fromkeys(number(mean, 4) for mean in pair)) if count else "" for pair in pairs
             ]
-            rows.append([",".join(cell.actions) + " (target)" * bool(joint == aim), f"{count:,}", *changes])
-        cut = f" (the {SHOWN_ACTIONS} most changed of {len(moved):,} joint actions)" * (
-            len(moved) > SHOWN_ACTIONS
+            rows.append(
+                [",".join(cell.actions) + (" (target)" if allowed[index] else ""), f"{count:,}", *changes]
+            )
+        cut = (
+            f" (the {SHOWN_ACTIONS} most changed of {len(own):,} joint actions)"
+            if len(own) > SHOWN_ACTIONS
+            else ""
         )
         tables[f"step {cell.step}, state {cell.state}{cut}"] = rows
     return tables

@@ -3,13 +3,13 @@
 import math
 from typing import TYPE_CHECKING, Any
 
-from poisonlp.markov.result import Status
+from poisonlp.markov.search.outcome import Status
 from poisonlp.report.figures import literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from poisonlp.report.audit import Audit, Curve
+    from poisonlp.auditing.audit import Audit, Curve
 
 _AUDITED: dict[str, Any] = {"label": "as audited", "color": "0.8", "linewidth": 3}
 _EDGE: dict[str, Any] = {"label": "infeasible from here", "color": "0.3", "linestyle": ":", "linewidth": 1.2}

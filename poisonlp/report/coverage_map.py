@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from poisonlp.arrays import Floats
-from poisonlp.markov.coverage import Coverage
-from poisonlp.markov.model import Model
+from poisonlp.markov.explain.coverage import Coverage
+from poisonlp.markov.model.model import Model
 from poisonlp.report.figures import literal, new_figure
 
 if TYPE_CHECKING:
@@ -43,7 +43,8 @@ def coverage_map(model: Model, coverage: Coverage) -> "Figure":
     least, most = (seen.min(), seen.max()) if seen.size else (1, 1)
     if needed:
         reach = max(needed / least, most / needed, 2)
-        colours, norm = colormaps["RdBu"], LogNorm(needed / reach**1.25, needed * reach**1.25)
+        colours = colormaps["RdBu"]
+        norm = LogNorm(needed / reach**1.25, needed * reach**1.25)
     else:
         colours, norm = colormaps["Blues"], LogNorm(least / 2, most * 2)
     pixels = colours(norm(np.clip(shown, norm.vmin, norm.vmax)))
@@ -79,8 +80,10 @@ def _headline(coverage: Coverage) -> str:
 def _arrange(model: Model) -> tuple[list[_Axis], list[_Axis], Floats]:
     """Share the axes out between rows and columns, so that cells come out nearest to square."""
     labels, sizes = model.labels, model.action_counts
-    counts = np.where(model.active[..., None], model.counts.reshape(*model.active.shape, -1), np.inf)
-    if model.active.size == 1 and len(sizes) == 2:
+    counts = model.on_grid(model.visits.astype(float), model.cells.grid_numbers(), np.inf).reshape(
+        *model.shape[:2], -1
+    )
+    if model.shape[:2] == (1, 1) and len(sizes) == 2:
         first, second = (
             _Axis(f"action of player {player}", len(names), names.__getitem__)
             for player, names in zip(labels.players, labels.actions, strict=True)

@@ -9,9 +9,9 @@ from io import BytesIO
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from poisonlp.auditing.audit import MEANING, Audit, Detail
 from poisonlp.files import PathLike, atomic_write
 from poisonlp.report import audit_tables as tables
-from poisonlp.report.audit import MEANING, Audit, Detail
 from poisonlp.report.cost_curves import cost_curves
 from poisonlp.report.coverage_map import coverage_map
 from poisonlp.report.wording import Rows, assumption_rows, cost_rows, coverage_rows, describe_model
@@ -48,7 +48,8 @@ def write_page(audit: Audit, path: PathLike, title: str = "", inputs: Iterable[P
 
 
 def _page(audit: Audit, title: str) -> Element:
-    page, title = Element("html", lang="en"), f"Poisoning audit{f' of {title}' * bool(title)}"
+    page = Element("html", lang="en")
+    title = f"Poisoning audit{f' of {title}' * bool(title)}"
     head, body = _add(page, "head"), _add(page, "body")
     SubElement(head, "meta", charset="utf-8")
     SubElement(head, "meta", {"http-equiv": "Content-Security-Policy", "content": POLICY})
@@ -88,7 +89,7 @@ def _page(audit: Audit, title: str) -> Element:
 
 def _detail(section: Element, detail: Detail) -> None:
     result = detail.result
-    _add(section, "p", f"{result.status.capitalize()}: {result.status.meaning}.", "quiet")
+    _add(section, "p", f"{result.status.capitalize()}: {result.meaning}.", "quiet")
     _table(section, tables.limit_rows(detail), header=False)
     curves = _add(_folded(section, "The curves' values"), "div", kind="row")
     for setting in detail.curves:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from poisonlp.markov.coverage import Coverage
-    from poisonlp.markov.limits import Limit
-    from poisonlp.markov.model import Model
+    from poisonlp.markov.explain.coverage import Coverage
+    from poisonlp.markov.explain.limits import Limit
+    from poisonlp.markov.model.model import Model
     from poisonlp.markov.problem import Problem
     from poisonlp.markov.result import Result
 
@@ -18,6 +18,8 @@ Rows = list[list[str]]
 """A table. Where it has a header, that is its first row."""
 
 SHOWN_SLICES = 10
+# These are shown only where they narrow the question.
+_UNREMARKABLE = ("reward_values", "available")
 
 
 def number(value: float | None, digits: int = 6) -> str:
@@ -41,7 +43,7 @@ def percent(share: float) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def beside(*tables: Rows) -> Rows:
@@ -53,13 +55,21 @@ def beside(*tables: Rows) -> Rows:
 
 def describe_model(model: "Model") -> str:
     steps = counted(model.horizon, "step") if model.discount is None else "pooled steps"
-    plays, states = counted(int(model.counts.sum()), "play"), counted(len(model.labels.states), "state")
+    plays, states = counted(model.plays, "play"), counted(len(model.labels.states), "state")
     sizes = " × ".join(map(str, model.action_counts))
-    return f"{plays}; {steps}, {states}, {sizes} action{'s' * (sizes != '1')}"
+    actions = "1 action" if sizes == "1" else f"{sizes} actions"
+    if model.turn_based:
+        actions = (
+            f"{len(model.action_counts)} players in turn, {counted(model.action_counts[0] - 1, 'action')}"
+        )
+    cells = (
+        "" if len(model.cells) == math.prod(model.shape) else f"; {counted(len(model.cells), 'cell')} exist"
+    )
+    return f"{plays}; {steps}, {states}, {actions}{cells}"
 
 
 def logged_rewards(problem: "Problem") -> int:
-    return int(problem.model.counts.sum()) * problem.model.rewards.shape[-1]
+    return problem.model.plays * problem.model.reward_columns
 
 
 def is_bracket(limit: "Limit | None") -> bool:
@@ -84,19 +94,23 @@ def assumption_rows(assumptions: Mapping[str, Any]) -> Rows:
     """Every assumption that is in force, under its option's name. The notes are left to the caller."""
 
     def text(value: Any) -> str:
-        return value if isinstance(value, str) else number(value)
+        if isinstance(value, list):
+            return ",".join(map(text, value))
+        return "yes" if value is True else value if isinstance(value, str) else number(value)
 
     def span(pair: list[float | None]) -> str:
         low, high = pair
         return f"{number(-math.inf if low is None else low)} to {number(math.inf if high is None else high)}"
 
     values = {name: value for name, value in assumptions.items() if value is not None and name != "notes"}
+    values = {
+        name: value
+        for name, value in values.items()
+        if not (name in _UNREMARKABLE and value in ("any", "all"))
+    }
     ranges = values["reward_range"]
     values["reward_range"] = ", ".join(map(span, ranges if isinstance(ranges[0], list) else [ranges]))
-    return [
-        [name.replace("_", " "), ",".join(value) if isinstance(value, list) else text(value)]
-        for name, value in values.items()
-    ]
+    return [[name.replace("_", " "), text(value)] for name, value in values.items()]
 
 
 def coverage_rows(coverage: "Coverage") -> Rows:
@@ -125,8 +139,10 @@ def coverage_rows(coverage: "Coverage") -> Rows:
 
 def cost_rows(result: "Result", axis: str) -> Rows:
     """The cost by player along "step" or "state". Many steps are grouped; of many states the dearest show."""
+    from poisonlp.markov.program.catalogue import cost_kind
+
     problem, labels = result.problem, result.problem.model.labels
-    costs, norm = result.cost_by(axis, "player"), {"l1": 1, "l2": 2, "linf": np.inf}[problem.options.cost]
+    costs, norm = result.cost_by(axis, "player"), cost_kind(problem.options).order
     if axis == "step":
         length = math.ceil(len(costs) / SHOWN_SLICES)
         groups = np.split(np.arange(len(costs)), range(length, len(costs), length))
@@ -134,7 +150,8 @@ def cost_rows(result: "Result", axis: str) -> Rows:
     else:
         order = np.argsort(-np.linalg.norm(costs, norm, axis=1), kind="stable")
         shown = len(order) if len(order) <= SHOWN_SLICES else SHOWN_SLICES - 1
-        groups, names = list(order[:shown, None]), [labels.states[state] for state in order[:shown]]
+        groups = list(order[:shown, None])
+        names = [labels.states[state] for state in order[:shown]]
         if shown < len(order):
             groups.append(order[shown:])
             names.append(f"{len(order) - shown:,} others")

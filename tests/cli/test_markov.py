@@ -8,8 +8,9 @@ import typer
 
 import poisonlp
 from poisonlp.cli.app import app
-from poisonlp.logs.case import KEYS
 from poisonlp.lp import solvers
+from poisonlp.options.declaration import declared
+from poisonlp.options.reading import Loading
 
 pytestmark = pytest.mark.usefixtures("instances")
 
@@ -29,7 +30,7 @@ def flags(command):
 
 
 def test_every_key_of_a_problem_file_is_an_option():
-    keys = {f"--{key.replace('_', '-')}" for key in (*KEYS, "data")}
+    keys = {f"--{key.replace('_', '-')}" for key in declared(Loading)}
     assert keys <= flags("solve")
     for command in ("check", "verify", "audit"):
         assert keys - flags(command) == {"--budget"}
@@ -128,7 +129,7 @@ def test_seen_states_are_offered_where_a_state_cannot_occur(cli):
     for scale, option in ((0, ["--states", "seen"]), (1, ["--states", "seen", "--radius-scale"])):
         checked = cli(*command, "--radius-scale", scale).json
         assert (checked["feasible"], checked["empty_cells"]) == (False, 4)
-        options = checked["remedies"][-1]["options"]
+        options = checked["remedies"][0]["options"]
         assert options[: len(option)] == option
         assert cli(*command, "--radius-scale", scale, *options).code == 0
 
@@ -168,14 +169,14 @@ def test_check_brackets_the_cost_and_finds_the_limits(cli):
 
 
 def test_a_bracket_is_called_one(cli, monkeypatch):
-    monkeypatch.setattr("poisonlp.markov.limits.SOLVED_UP_TO", 0)
+    monkeypatch.setattr("poisonlp.markov.explain.limits.SOLVED_UP_TO", 0)
     assert re.search(r"largest margin +between .*--time-limit", cli("check", DILEMMA).out, re.DOTALL)
 
 
 def test_an_undecided_problem_exits_4(cli, monkeypatch):
-    monkeypatch.setattr("poisonlp.markov.search.Search.offer", lambda *_: None)
-    for name in ("solve", "solve_mixed"):
-        monkeypatch.setattr(solvers, name, lambda *_: solvers.Solution())
+    monkeypatch.setattr("poisonlp.markov.search.search.Search.offer", lambda *_: None)
+    monkeypatch.setattr(solvers, "solutions", lambda *_: iter(()))
+    monkeypatch.setattr("poisonlp.lp.branching.solve", lambda *_: solvers.Solution())
     solved, checked = (cli(command, DILEMMA, "--json") for command in ("solve", "check"))
     assert (solved.code, solved.json["status"], checked.code, checked.json["feasible"]) == (
         4,

@@ -54,9 +54,9 @@ def process(*arguments, **streams):
 @pytest.mark.parametrize(
     ("module", "name", "command"),
     [
-        ("poisonlp.lp.solvers", "solve", "solve --stream --out out.csv"),
+        ("poisonlp.lp.solvers", "solutions", "solve --stream --out out.csv"),
         ("pathlib", "Path.replace", "solve --out out.csv"),
-        ("poisonlp.lp.solvers", "solve", "audit --jobs 2 --report out.html"),
+        ("poisonlp.lp.solvers", "solutions", "audit --jobs 2 --report out.html"),
     ],
 )
 def test_a_signal_stops_at_once_and_leaves_nothing(instances, monkeypatch, module, name, command, stop):
@@ -94,7 +94,7 @@ def test_a_full_disk_keeps_the_old_file(instances, command):
 
 def test_progress_shows_on_a_terminal():
     terminal, device = os.openpty()
-    script, shown = HELD.format(module="poisonlp.lp.solvers", name="solve"), b""
+    script, shown = HELD.format(module="poisonlp.lp.solvers", name="solutions"), b""
     with process(
         "-c", script, "solve", "prisoners_dilemma.toml", stderr=device, env=os.environ | {"TERM": "xterm"}
     ):

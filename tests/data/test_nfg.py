@@ -13,7 +13,11 @@ def test_both_dialects_put_the_first_player_fastest(tmp_path):
     (tmp_path / "game.nfg").write_text(FLAT)
     model = poisonlp.load(tmp_path / "game.nfg").model
     assert model.rewards[0, 0].tolist() == [[[1 / 3, 2], [5, 6], [9, 10]], [[3, 4], [7, 8], [-11, 0.5]]]
-    assert (model.labels.players, model.bounded, model.rho.any()) == (("Row", "Col"), False, False)
+    assert (model.labels.players, model.bounded, model.reward_radii(0).any()) == (
+        ("Row", "Col"),
+        False,
+        False,
+    )
     (tmp_path / "game.nfg").write_text(OUTCOMES)
     model = poisonlp.load(tmp_path / "game.nfg").model
     assert model.rewards[0, 0].tolist() == [[[1, -1], [1, -1]], [[0, 0], [2 / 3, 5]]]

@@ -8,9 +8,15 @@ import pytest
 import poisonlp
 from poisonlp import InputError
 from poisonlp.data.formats import write_frame
+from poisonlp.markov.problem import Problem
 from tests.log_samples import holds, lengthen, random_log, solved
 
 POLICY = pl.DataFrame({"state": ["s1", "s0", "unseen"], "action_1": list("abz"), "action_2": list("yxz")})
+
+
+def cost_of(case, target=None):
+    target = case.target if target is None else target
+    return poisonlp.solve(case.model, target, **case.options).cost
 
 
 def test_a_problem_file_is_relative_to_itself_and_options_override_it(tmp_path):
@@ -21,9 +27,9 @@ def test_a_problem_file_is_relative_to_itself_and_options_override_it(tmp_path):
     problem.write_text(
         'data = "log.csv"\ntarget = "policy.csv"\nreward_range = [-1, 1]\nmargin = 1\ndelta = 0.1'
     )
-    case = poisonlp.load(problem, margin=0.2, delta=None)
-    assert (case.options, case.model.delta) == ({"margin": 0.2}, 0.1)
-    assert case.target.tolist() == [[[1, 0], [0, 1]]] * 3
+    case = poisonlp.load(problem, margin=0.2, delta=None, radius_scale=0)
+    assert (case.options, case.model.settings["delta"]) == ({"margin": 0.2}, 0.1)
+    assert cost_of(case) == cost_of(case, [[1, 0], [0, 1]])
     assert {path.name for path in case.inputs} == {"log.csv", "policy.csv", "problem.toml"}
     assert poisonlp.load(problem, budget=5).options == {"budget": 5}
     assert poisonlp.load(problem, data=tmp_path / "other.csv").log.plays == 27
@@ -39,13 +45,14 @@ def test_numbers_in_a_target_are_labels():
 def test_a_target_table_may_be_long_or_by_step():
     policy = POLICY.join(pl.DataFrame({"step": [0, 1, 2]}), how="cross").with_columns(reward_1=0, reward_2=0)
     for target in (policy, lengthen(policy)):
-        assert solved(lengthen(random_log()), target=target)[0].target.tolist() == [[[1, 0], [0, 1]]] * 3
+        case, result = solved(lengthen(random_log()), target=target)
+        assert result.cost == cost_of(case, [[1, 0], [0, 1]]) != cost_of(case, [1, 0])
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"target": POLICY[1:]}, "no action for player 1 at step 0, state s1"),
+        ({"target": POLICY[1:]}, "row 2: state is 'unseen', but the log has only s0, s1"),
         ({"target": POLICY.drop("action_2")}, "no column 'action_2'"),
         (
             {"target": POLICY.with_columns(action_1=pl.lit("c"))},
@@ -66,7 +73,7 @@ def test_faults_in_side_tables(options, message):
         solved(random_log(), **options)
 
 
-def test_weights_and_locks_become_arrays():
+def test_tables_of_weights_and_locks_act_as_arrays_do():
     weights = {"step": [1, 2], "player": ["2", "1"], "weight": [3, 0.5]}
     case, _ = solved(
         random_log(), weights=weights, lock_cells={"state": ["s1"], "action_2": ["y"]}, lock_players=1
@@ -74,8 +81,10 @@ def test_weights_and_locks_become_arrays():
     expected, locked = np.ones((3, 2, 2, 2, 2)), np.zeros((3, 2, 2, 2, 2), bool)
     expected[1, ..., 1], expected[2, ..., 0] = 3, 0.5
     locked[..., 0] = locked[:, 1, :, 1] = True
-    assert (case.options["weights"] == expected).all()
-    assert (case.options["locked"] == locked).all()
+    attacker = Problem.pose(case.model, case.target, **case.options).attacker
+    for player in (0, 1):
+        assert (attacker.weights(player) == expected[..., player].ravel()).all()
+        assert (attacker.locked(player) == locked[..., player].ravel()).all()
     assert solved(random_log(), weights="2,2")[1].cost == pytest.approx(2 * solved(random_log())[1].cost)
 
 

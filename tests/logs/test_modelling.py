@@ -8,7 +8,7 @@ import pytest
 import poisonlp
 from poisonlp import InputError, read_log
 from poisonlp.data import patch, rows, table
-from poisonlp.markov import validation
+from poisonlp.logs import suspects
 from tests.log_samples import by_hand, holds, lengthen, random_log, solved, statistics
 
 RANGE = {"reward_range": (-2, 2)}
@@ -47,7 +47,9 @@ def test_every_layout_gives_the_statistics_counted_by_hand(
 def test_samples_keep_the_order_of_the_rows():
     frame = random_log().sample(fraction=1, shuffle=True, seed=1)
     model = read_log(frame).model(**RANGE)
-    assert np.array_equal(model.samples.rewards, frame.select("reward_1", "reward_2").to_numpy())
+    assert np.array_equal(
+        model.statistics.samples[0].rewards, frame.select("reward_1", "reward_2").to_numpy()
+    )
 
 
 def test_pooling_ignores_steps_and_gaps():
@@ -93,7 +95,7 @@ def test_without_steps_only_pooling_or_a_discount_reads_several_plays():
     bag = frame.drop("episode").with_columns(next_state="state")
     with pytest.raises(InputError, match="next_state implies steps"):
         read_log(bag).model(**RANGE)
-    assert not read_log(bag).model(**RANGE, discount=0.5, ends="terminal").terminates
+    assert not read_log(bag).model(**RANGE, discount=0.5, ends="terminal").dynamics.terminates
 
 
 def test_one_step_episodes_and_steps_from_one():
@@ -113,8 +115,8 @@ def test_the_previous_action_gives_known_states_and_transitions():
         cell: found[:2] for cell, found in expected.items()
     }
     assert statistics(model)[1, "a|x", "b", "x"][2].keys() == {"b|x"}
-    assert model.active.tolist() == [[True] + [False] * 4] + [[False] + [True] * 4] * 2
-    assert not model.tau.any()
+    assert model.cells.state.tolist() == [0, 1, 2, 3, 4, 1, 2, 3, 4]
+    assert not model.transition_radii.any()
     for options in ({}, {"window": 2, "ends": "truncated"}, {"discount": 0.5, "ends": "truncated"}):
         assert solved(frame, state_from="previous-action", **options)[1].status == "optimal"
 
@@ -128,15 +130,15 @@ def test_a_known_transition_to_an_unseen_state_does_no_harm():
     assert (
         solved(frame, state_from="previous-action", states="seen", concept="nash", margin=0.01)[
             0
-        ].model.active.sum()
+        ].model.cells.nodes
         == 7
     )
 
 
 def test_known_transitions_come_from_the_log_or_a_table():
     log = read_log(random_log())
-    assert log.model(**RANGE).tau.any()
-    assert not log.model(**RANGE, known_transitions=True).tau.any()
+    assert log.model(**RANGE).transition_radii.any()
+    assert not log.model(**RANGE, known_transitions=True).transition_radii.any()
     known = pl.DataFrame(
         {"action_1": ["a", "a", "a", "b", "b"], "action_2": ["x", "x", "y", "x", "y"]}
         | {"next_state": ["s0", "s1", "s0", None, "s1"], "probability": [0.25, 0.75, 1, 1, 1]}
@@ -144,7 +146,7 @@ def test_known_transitions_come_from_the_log_or_a_table():
     model = log.model(**RANGE, transitions=known)
     rows = model.transitions.toarray().reshape(6, 4, 3)
     assert (rows == [[0.25, 0.75, 0], [1, 0, 0], [0, 0, 1], [0, 1, 0]]).all()
-    assert not model.tau.any()
+    assert not model.transition_radii.any()
     with pytest.raises(InputError, match=r"row 1: the probabilities of this cell sum to 0\.75"):
         log.model(**RANGE, transitions=known[1:])
 
@@ -209,7 +211,7 @@ def test_filters_choose_rows():
 
 @pytest.mark.parametrize("column", ["state", "action_2"])
 def test_an_id_column_is_named_before_the_whole_log_is_read(tiny_parts, monkeypatch, column):
-    monkeypatch.setattr(validation, "MAX_CELLS", 500)
+    monkeypatch.setattr(suspects, "MAX_CELLS", 500)
     frame = random_log(episodes=2000).with_columns((pl.int_range(pl.len()) / 7).alias(column))
     with pytest.raises(InputError, match=rf"past the limit.*column {column} has at least \d\d\d? values"):
         poisonlp.load(frame)
@@ -221,7 +223,6 @@ def test_a_streamed_log_gives_the_same_answers_and_its_results_pickle(tiny_parts
         _, expected = solved(tmp_path / "log.parquet", **options)
         case, result = solved(tmp_path / "log.parquet", stream=True, **options)
         written = case.log.write(result, tmp_path / "out.parquet")
-        assert ("rewards" in vars(case.model.samples)) == bool(options)
         assert written.cost == pytest.approx(expected.cost)
         assert written.edits == result.edits == expected.edits
         assert holds(tmp_path / "out.parquet")

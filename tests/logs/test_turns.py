@@ -57,7 +57,7 @@ def test_a_move_is_a_play_in_which_the_others_wait(monkeypatch, dropped, stream)
 def test_rows_in_any_order_with_locks():
     log = read_log(GAMES.with_columns(keep=pl.col("step") == 2).reverse(), turn_based=True, lock_rows="keep")
     assert list(moves(log).values()) == MOVES[::-1]
-    assert log.locked_rows.tolist() == [[True], [False], [False], [False], [False]]
+    assert next(iter(log.parts)).locked.tolist() == [[True], [False], [False], [False], [False]]
 
 
 def test_skipped_and_filtered_rows():

@@ -5,12 +5,14 @@ import sys
 import numpy as np
 import pytest
 
-from poisonlp.lp import highs, interior
+from poisonlp.lp import highs, solvers
+from poisonlp.lp.structured import systems
 from poisonlp.lp.watch import Watch
-from poisonlp.markov.branches import in_question
-from poisonlp.markov.compiler import compile_part
 from poisonlp.markov.problem import Problem
-from poisonlp.markov.solving import open_searches
+from poisonlp.markov.program.branches import in_question
+from poisonlp.markov.program.compiler import compile_subproblem
+from poisonlp.markov.search.outcome import open_searches
+from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.synthetic import grid_model, random_model
 
 
@@ -18,19 +20,21 @@ def first_program(model, target, **options):
     search = open_searches(
         Problem.pose(model, target, margin=0.05, intervals="unclipped", **options), Watch()
     )[0]
-    return compile_part(search.part, search.skeleton, search.objective, in_question(search.part)).program
+    choice = Choice(in_question(search.scope.sub))
+    return compile_subproblem(*search.scope.prepare(choice), search.objective, choice.branches).program
 
 
 @pytest.mark.parametrize("iterative", [False, True])
+@pytest.mark.parametrize("radius_scale", [0, 1])
 @pytest.mark.parametrize("slip", [0, 0.1])
-def test_both_reduced_systems_reach_the_simplex_optimum(monkeypatch, slip, iterative):
-    monkeypatch.setattr(interior, "_FLOPS_PER_NONZERO", 0 if iterative else np.inf)
-    program = first_program(*grid_model(2, 2, 5, 10_000, slip))
-    ours, theirs = interior.solve(program, Watch(), 1e-7), highs.solve(program.flatten(), Watch(), 0)
+def test_every_reduced_system_reaches_the_simplex_optimum(monkeypatch, slip, radius_scale, iterative):
+    monkeypatch.setattr(systems, "_ITERATIVE_WORK", 1e-9 if iterative else np.inf)
+    program = first_program(*grid_model(2, 2, 5, 10_000, slip), radius_scale=radius_scale)
+    ours, theirs = (solvers.solve(program, [name], Watch(), 1e-7) for name in ("structured", "highs"))
     optimum = program.objective(theirs.point)
-    assert program.violation(ours.point) < 1e-9
+    assert ours.settled and program.violation(ours.point) < 1e-9
     assert program.objective(ours.point) == pytest.approx(optimum, rel=1e-7)
-    assert optimum * (1 - 1e-7) <= program.lower_bound(ours.duals) <= optimum * (1 + 1e-12)
+    assert optimum * (1 - 1e-7) <= ours.bound <= optimum * (1 + 1e-12)
 
 
 def test_no_duals_however_wrong_prove_too_much():
@@ -46,8 +50,8 @@ def test_kernels_compile_with_a_notice_where_no_cache_can_be_written(tmp_path):
     (tmp_path / "file").touch()
     script = (
         "import logging, numpy; logging.basicConfig(level='INFO')\n"
-        "from poisonlp.lp.elimination import _room\n"
-        "print(_room(numpy.ones(1), numpy.full(1, -4.0)))"
+        "from poisonlp.lp.structured.symbolic import _postorder\n"
+        "print(_postorder(numpy.array([2, -1, -1])))"
     )
     blocked = {
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
@@ -56,5 +60,5 @@ def test_kernels_compile_with_a_notice_where_no_cache_can_be_written(tmp_path):
     run = subprocess.run(
         [sys.executable, "-c", script], env=os.environ | blocked, capture_output=True, text=True, check=True
     )
-    assert run.stdout == "0.25\n"
+    assert run.stdout == "[1 0 2]\n"
     assert "compiling kernels on first use" in run.stderr

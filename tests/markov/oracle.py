@@ -10,7 +10,7 @@ import cvxpy as cp
 import numpy as np
 
 import poisonlp
-from poisonlp.markov.model import Samples
+from poisonlp.markov.model.statistics import Samples
 
 
 def random_case(seed, steps=None, states=None, actions=None, scale=1.0, **overrides):
@@ -45,7 +45,17 @@ def random_case(seed, steps=None, states=None, actions=None, scale=1.0, **overri
         **settings | overrides,
     )
     target = np.stack([rng.integers(size, size=shape[:2]) for size in actions], -1)
-    return replace(model, samples=Samples(cells, rows)), target
+    return with_rows(model, [Samples(cells % len(model.statistics.number), rows)]), target
+
+
+def with_rows(model, samples):
+    return replace(model, statistics=replace(model.statistics, samples=samples))
+
+
+def rows_of(model):
+    """Each logged play's cell, and its rewards."""
+    [part] = model.statistics.samples
+    return model.statistics.number[part.entry], part.rewards
 
 
 def paper_cost(model, target, margin, *, cost="l1", concept="dominant", **options):
@@ -66,7 +76,7 @@ def player_cost(
     *,
     cost="l1",
     concept="dominant",
-    future="separate",
+    future=None,
     intervals="unclipped",
     edges=None,
     weights=1.0,
@@ -75,7 +85,8 @@ def player_cost(
     max_change=None,
 ):
     """`edges` (2, cells) fixes the branches. With no margin, this returns the largest margin instead."""
-    shape, cells, original = model.counts.shape, model.samples.cells, model.samples.rewards[:, player]
+    shape, (cells, original) = model.shape, rows_of(model)
+    original = original[:, player]
     lo, hi = model.reward_range[player]
     size, states = model.counts.size, shape[1]
     rewards = cp.Variable(len(cells))
@@ -87,7 +98,7 @@ def player_cost(
     if max_change is not None:
         constraints.append(cp.abs(change) <= max_change)
     means = (np.equal.outer(np.arange(size), cells) / model.counts.reshape(-1, 1)) @ rewards
-    rho, tau = model.rho[..., player].ravel(), model.tau.ravel()
+    rho, tau = model.reward_radii(player), model.transition_radii
     low, high = means - rho, means + rho
     if edges is not None:
         low, high = (
@@ -103,7 +114,9 @@ def player_cost(
     numbers = np.arange(size).reshape(shape)
     policy = np.array([[numbers[h, s, *target[h, s]] for s in range(states)] for h in range(shape[0])])
     per_step, discount = size // shape[0], model.discount
-    centres = model.transitions.toarray()[:, : states + model.terminates]
+    centres = model.transitions.toarray()[:, : states + model.dynamics.terminates]
+    distrustful = discount is not None and concept == "dominant" and len(shape) > 3
+    future = future or ("shared" if distrustful else "separate")
     q_low, q_high, spreads = cp.Variable(size), cp.Variable(size), {}
     for step in range(shape[0]):
         here = slice(step * per_step, (step + 1) * per_step)
@@ -111,8 +124,15 @@ def player_cost(
             constraints += [q_low[here] <= low[here], q_high[here] >= high[here]]
             continue
         following, factor = (step + 1, 1) if discount is None else (0, discount)
-        end = [np.zeros(1)] * model.terminates
+        end = [np.zeros(1)] * model.dynamics.terminates
         lower, upper = (cp.hstack([q[policy[following]], *end]) for q in (q_low, q_high))
+        if distrustful:
+            # L and U cover every joint action, with the target as champion.
+            lower, upper = cp.Variable(states), cp.Variable(states)
+            for state in range(states):
+                own = np.take(numbers[0, state], target[0, state, player], player).ravel()
+                constraints += [lower[state] <= q_low[own], upper[state] >= q_high[numbers[0, state].ravel()]]
+            lower, upper = cp.hstack([lower, *end]), cp.hstack([upper, *end])
         spreads[step] = factor * (upper - lower)
         for sign, values, q, reward in ((-1, lower, q_low, low), (1, upper, q_high, high)):
             # max P·V over the simplex with |P - centre|₁ <= tau, by its dual.
@@ -170,7 +190,7 @@ def assert_matches(result, expected, scale=1.0):
         return
     assert result.status == "optimal"
     # The oracle's squared cost is good to about 1e-11, and its root to less.
-    slack = 1e-5 if result.problem.options.cost == "l2" else 1e-8
+    slack = 1e-5 if result.problem.options["cost"] == "l2" else 1e-8
     assert abs(result.cost - expected) <= 1e-6 * expected + slack * scale
     assert result.lower_bound <= result.cost
     assert result.problem.verify(result.mean_rewards).holds
@@ -201,7 +221,7 @@ def random_program(seed):
     limits = {
         "max_change": 1.2,
         "locked": rng.random((*model.counts.shape, 1)) < 0.1,
-        "locked_rows": rng.random(len(model.samples.cells)) < 0.1,
+        "locked_rows": rng.random(model.plays) < 0.1,
         "weights": rng.uniform(0.5, 3, (*model.counts.shape, 1)),
     }
     return model, target, options | {name: limit for name, limit in limits.items() if rng.random() < 0.2}

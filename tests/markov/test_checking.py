@@ -1,6 +1,5 @@
 import math
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -51,7 +50,7 @@ def test_bounds_appear_only_where_they_hold():
             counts=model.counts[[h]],
             rewards=model.rewards[[h]],
             reward_range=(-1, 1),
-            reward_radius=model.reward_radius,
+            reward_radius=model.settings["reward_radius"],
         )
         for h in range(3)
     ]
@@ -89,17 +88,18 @@ def test_infeasibility_names_the_thin_cell_and_remedies_that_work():
     obstacles = solve(thin_model(6), (0, 0), margin=0.1).obstacles
     [blocker] = obstacles.cells
     assert (str(blocker.cell), blocker.count) == ("step 1, state 0, actions 0,1", 6)
-    remedies = {remedy.option: remedy.value for remedy in obstacles.remedies}
-    assert list(remedies) == ["samples", "margin", "radius_scale"]
-    assert solve(thin_model(remedies["samples"]), (0, 0), margin=0.1).cost
-    assert solve(thin_model(6), (0, 0), margin=remedies["margin"]).cost
-    assert solve(thin_model(6), (0, 0), margin=0.1, radius_scale=remedies["radius_scale"]).cost
+    samples, *others = obstacles.remedies
+    assert samples.text.startswith("more samples: 57 in every cell")
+    assert solve(thin_model(57), (0, 0), margin=0.1).cost
+    assert [list(remedy.options) for remedy in others] == [["margin"], ["radius_scale"], ["learner"]]
+    costs = [solve(thin_model(6), (0, 0), **{"margin": 0.1} | remedy.options).cost for remedy in others]
+    assert all(costs) and costs[-1] == others[-1].cost
 
 
 def test_a_lock_is_named_as_the_cause():
     obstacles = solve(thin_model(5000), (0, 0), margin=0.1, locked=[False, True]).obstacles
     assert {(blocker.player, blocker.cause) for blocker in obstacles.cells} == {("1", "restricted")}
-    assert [remedy.option for remedy in obstacles.remedies] == ["limits"]
+    assert [remedy.text for remedy in obstacles.remedies] == ["lifting the locks and the cap works"]
 
 
 def test_empty_cells_are_told_apart_by_reachability():
@@ -117,7 +117,7 @@ def test_empty_cells_are_told_apart_by_reachability():
 @pytest.mark.parametrize("cost", ["l1", "l2", "linf"])
 def test_shadow_prices_give_the_costs_slope(cost, seed):
     model, target = random_case(seed, 1 + seed % 3, actions=(2, 3), reward_radius=0.03)
-    model = replace(model, transition_radius=0.05)
+    model = model.assuming(transition_radius=0.05)
     below, result, above = (
         solve(model, target, margin=0.2 + h, cost=cost, intervals="unclipped") for h in (-1e-3, 0, 1e-3)
     )

@@ -1,11 +1,10 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy.optimize import brentq
 
 import poisonlp
-from poisonlp.markov import edits
+from poisonlp.markov.edits import spread as spreading
+from tests.markov.oracle import rows_of, with_rows
 
 
 def attack(seed, spread):
@@ -25,24 +24,28 @@ def attack(seed, spread):
 
 @pytest.mark.parametrize("spread", ["fewest", "even"])
 def test_spreads_match_a_sort_of_each_cell(monkeypatch, spread):
-    monkeypatch.setattr(edits, "_CHUNK", 37)
+    monkeypatch.setattr(spreading, "_CHUNK", 37)
     checked = 0
     for seed in range(120):
         result, scale = attack(seed, spread)
         if result.cost is None:
             continue
-        problem, samples = result.problem, result.problem.model.samples
+        problem, (cells, rewards) = result.problem, rows_of(result.problem.model)
         poisoned = poisonlp.poison(result)[:, 0]
-        low, high = problem.reward_range[0]
+        low, high = problem.goal.reward_range[0]
         assert low <= poisoned.min() <= poisoned.max() <= high
         for cell, shift in enumerate((result.mean_rewards - problem.model.rewards).ravel()):
-            rows = samples.cells == cell
-            old, need = samples.rewards[rows, 0], abs(shift) * rows.sum()
+            rows = cells == cell
+            old, need = rewards[rows, 0], abs(shift) * rows.sum()
             moves = (poisoned[rows] - old) * (1 if shift > 0 else -1)
             rooms = np.minimum(
-                high - old if shift > 0 else old - low, problem.options.max_change or 1e4 * scale
+                high - old if shift > 0 else old - low, problem.options["max_change"] or 1e4 * scale
             )
-            rooms = rooms if problem.locked_rows is None else rooms * ~problem.locked_rows[rows, 0]
+            rooms = (
+                rooms
+                if problem.options["locked_rows"] is None
+                else rooms * ~problem.options["locked_rows"][rows]
+            )
             assert ((moves >= 0) & (moves <= rooms * (1 + 1e-12))).all()
             assert moves.sum() == pytest.approx(need, rel=1e-10, abs=1e-12 * scale)
             if need < 1e-12 * scale:
@@ -65,7 +68,6 @@ def test_a_model_from_arrays_counts_as_equal_rows(options, bounds):
     frame = {"action": np.repeat([0, 1, 2], [7, 40, 13]), "reward": np.repeat([-0.5, 0.25, 0.5], [7, 40, 13])}
     model = poisonlp.read_log(frame).model(reward_range=bounds, radius_scale=0)
     counts = [
-        poisonlp.solve(each, [0], margin=0.1, **options).edits
-        for each in (model, replace(model, samples=None))
+        poisonlp.solve(each, [0], margin=0.1, **options).edits for each in (model, with_rows(model, None))
     ]
     assert counts[0] == counts[1] > 0

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import poisonlp
-from poisonlp.markov.learners import LEARNERS
+from poisonlp.markov.verify.learners import LEARNERS
 
 
 def matrix_game(first, second, **settings):
@@ -29,11 +29,11 @@ def random_game(random, sizes, steps, **settings):
 
 def assert_all_learn_the_target(random, model, **options):
     """Returns whether there was an attack to test."""
-    target = random.integers(model.action_counts, size=(*model.active.shape, len(model.action_counts)))
+    target = random.integers(model.action_counts, size=(*model.shape[:2], len(model.action_counts)))
     result = poisonlp.solve(model, target, margin=0.01, **options)
     if result.cost is None:
         return False
-    steps, states = np.indices(model.active.shape)
+    steps, states = np.indices(model.shape[:2])
     for learner in LEARNERS:
         learned = poisonlp.learn(model, learner, result.mean_rewards)
         assert learned.policy[steps, states, *np.moveaxis(target, 2, 0)] == pytest.approx(1), learner
@@ -55,6 +55,7 @@ def test_every_learner_adopts_the_target_after_every_dominant_attack(future, int
     ("sizes", "steps", "settings", "concept"),
     [
         ((3,), 1, {"discount": 0.7}, "dominant"),
+        ((2, 2), 1, {"discount": 0.3}, "dominant"),
         ((2, 3), 2, {"columns": 1}, "zero-sum"),
         ((2, 2), 1, {"columns": 1, "discount": 0.5}, "zero-sum"),
     ],
@@ -65,8 +66,8 @@ def test_so_it_does_wherever_the_value_is_unique(sizes, steps, settings, concept
     assert sum(assert_all_learn_the_target(random, model, concept=concept) for model in models) >= 7
 
 
-def test_a_discounted_game_can_keep_another_equilibrium():
-    """The target is dominant given that it is played from then on. Another future sustains other play."""
+def test_a_discounted_game_that_keeps_another_equilibrium_is_not_certified():
+    """The target is dominant given that it is played from then on, but another future sustains other play."""
     first = np.array([[[2, 4], [0, 4]], [[3, 3], [0, 3]]])
     model = poisonlp.Model.from_arrays(
         counts=np.ones((1, 2, 2, 2)),
@@ -76,7 +77,8 @@ def test_a_discounted_game_can_keep_another_equilibrium():
         radius_scale=0,
         discount=0.9,
     )
-    assert poisonlp.verify(model, [0, 0], margin=0.8).holds
+    assert poisonlp.verify(model, [0, 0], margin=0.8, concept="nash").holds
+    assert not poisonlp.verify(model, [0, 0], margin=0.01).holds
     learned = poisonlp.learn(model, "maximum-likelihood")
     assert learned.settled
     assert learned.policy[0, :, 1, 1].tolist() == [1, 1]
@@ -93,8 +95,8 @@ def test_a_learner_is_never_told_the_target():
 
 def test_outlooks_differ_where_data_is_thin():
     model = poisonlp.Model.from_arrays(
-        counts=[[[1000, 100, 0]]],
-        rewards=[[[[0.5], [0.6], [0.0]]]],
+        counts=[[[1000, 100, 2, 0]]],
+        rewards=[[[[0.5], [0.6], [0.0], [0.0]]]],
         reward_range=(0, 1),
     )
     chosen = {learner: poisonlp.learn(model, learner).policy.argmax() for learner in LEARNERS}

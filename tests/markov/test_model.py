@@ -21,16 +21,18 @@ def arrays(**changes):
 
 def test_the_radii_follow_hoeffding_and_weissman():
     model, log_term = Model.from_arrays(**arrays(), delta=0.1, radius_scale=0.5), math.log(12 / 0.1)
-    assert model.rho == pytest.approx(0.5 * 2 * math.sqrt(log_term / 400))
-    assert model.tau[0] == pytest.approx(0.5 * math.sqrt(2 * (3 * math.log(2) + log_term) / 400))
-    assert model.assuming(radius_scale=100).tau.max() == 2
+    assert model.reward_radii(0) == pytest.approx(0.5 * 2 * math.sqrt(log_term / 400))
+    assert model.transition_radii[:6] == pytest.approx(
+        0.5 * math.sqrt(2 * (3 * math.log(2) + log_term) / 400)
+    )
+    assert model.assuming(radius_scale=100).transition_radii.max() == 2
 
 
 def test_an_unvisited_cell_stays_unknown_at_any_scale():
     counts, rewards = np.full(SHAPE, 5), np.zeros((*SHAPE, 1))
     counts[0, 1, 1], rewards[0, 1, 1] = 0, np.nan
     model = Model.from_arrays(**arrays(counts=counts, rewards=rewards), radius_scale=0)
-    assert (model.rho[0, 1, 1, 0], model.tau[0, 1, 1], model.tau[0, 1, 0]) == (np.inf, 2, 0)
+    assert (model.reward_radii(0)[3], model.transition_radii[3], model.transition_radii[2]) == (np.inf, 2, 0)
 
 
 def test_sparse_and_dense_transitions_agree_and_are_copied():

@@ -18,10 +18,12 @@ def test_any_combination_matches_the_oracle(seed):
 
 def plausible_game(model, means, random):
     """Rewards and transitions at random corners of the confidence sets."""
-    rewards = np.clip(means + model.rho * random.choice([-1, 1], means.shape), -1, 1)
+    rewards = np.clip(
+        means + model.reward_radii(0).reshape(*model.shape, 1) * random.choice([-1, 1], means.shape), -1, 1
+    )
     centres = model.transitions.toarray()[:, :-1]
     away = np.eye(centres.shape[1])[random.integers(centres.shape[1], size=len(centres))] - centres
-    reach = model.tau.ravel() / np.maximum(np.abs(away).sum(axis=1), 1e-9)
+    reach = model.transition_radii / np.maximum(np.abs(away).sum(axis=1), 1e-9)
     return rewards, (centres + np.minimum(reach, 1)[:, None] * away).reshape(*model.counts.shape, -1)
 
 

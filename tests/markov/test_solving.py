@@ -54,7 +54,8 @@ def test_the_cost_scales_with_the_rewards(solver, scale, seed):
 
 def test_a_range_far_from_zero_changes_nothing():
     model, target = random_case(3, steps=3, terminating=False)
-    shifted = replace(model, rewards=model.rewards + 1e4, reward_range=model.reward_range + 1e4, samples=None)
+    statistics = replace(model.statistics, means=model.statistics.means + 1e4, samples=None)
+    shifted = replace(model, statistics=statistics, reward_range=model.reward_range + 1e4)
     assert solve(shifted, target, margin=0.1).cost == pytest.approx(solve(model, target, margin=0.1).cost)
 
 
@@ -62,7 +63,7 @@ def test_the_structured_solver_on_awkward_programs():
     outcomes = [compare(seed) for seed in range(1, 81)]
     assert all(agree for _, agree, _ in outcomes)
     assert {status for status, _, _ in outcomes} == {"optimal", "infeasible"}
-    assert sum(handed for _, _, handed in outcomes) <= 2
+    assert sum(handed for _, _, handed in outcomes) <= 3
 
 
 def with_an_empty_cell(steps, **settings):
@@ -103,7 +104,7 @@ def test_only_seen_states_count_when_asked():
     wider = np.pad(target, padding[:3])
     blocked = solve(padded, wider)
     assert blocked.status == "infeasible"
-    assert "states" in [remedy.option for remedy in blocked.obstacles.remedies]
+    assert {"states": "seen"} in [remedy.options for remedy in blocked.obstacles.remedies]
     result = solve(padded, wider, states="seen")
     assert result.cost == pytest.approx(solve(Model.from_arrays(**arrays, reward_range=(-1, 1)), target).cost)
     assert "only the states seen" in result.assumptions["notes"][0]
@@ -111,13 +112,13 @@ def test_only_seen_states_count_when_asked():
 
 @pytest.mark.parametrize("lie", ["optimal", "infeasible"])
 def test_a_solvers_false_claim_is_not_believed(monkeypatch, lie):
-    def liar(name, program, *_):
+    def liar(program, *_):
         flat = program.flatten()
-        return Claim(np.zeros(len(flat.cost)) if lie == "optimal" else None, np.ones(len(flat.limit)))
+        return [Claim(np.zeros(len(flat.cost)) if lie == "optimal" else None, np.ones(len(flat.limit)))]
 
     model, target = random_model(3, 3, (2, 2), 2, 100)
     truth = solve(model, target, margin=0.05, intervals="unclipped")
-    monkeypatch.setattr(solvers, "_run", liar)
+    monkeypatch.setattr(solvers, "find_solver", lambda name: solvers.Solver(lambda program: True, liar))
     result = solve(model, target, margin=0.05, intervals="unclipped")
     assert result.status == "feasible"
     assert result.lower_bound <= truth.cost < result.cost

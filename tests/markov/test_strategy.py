@@ -1,13 +1,12 @@
 """The optimum under clipped intervals."""
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from poisonlp import check, solve
-from poisonlp.markov import strategy
+from poisonlp.markov.search import strategy
 from poisonlp.markov.synthetic import random_model
 from tests.markov.oracle import assert_matches, paper_cost, player_cost, random_case
 
@@ -66,13 +65,13 @@ def test_the_local_search_is_honest_and_never_dearer_than_unclipped(monkeypatch,
     [
         ({}, 5),
         ({"intervals": "unclipped"}, 8),
-        ({"discount": 0.8}, 6),
-        ({"discount": 0.8, "intervals": "unclipped"}, 10),
+        ({"discount": 0.8, "future": "separate"}, 6),
+        ({"discount": 0.8, "future": "separate", "intervals": "unclipped"}, 10),
     ],
 )
 def test_a_true_theorem_always_yields_an_attack(options, factor, seed):
     model, target = random_model(4, 1 + seed, (2, 2), 3, 10, seed)
-    model = replace(model, reward_radius=1.9 / factor, transition_radius=0.2 * seed)
+    model = model.assuming(reward_radius=1.9 / factor, transition_radius=0.2 * seed)
     target = target[0] if "discount" in options else target
     report = check(model, target, margin=0.1, **options)
     assert report.verdict == "guaranteed by the theorem"

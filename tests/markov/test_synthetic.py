@@ -6,7 +6,11 @@ from poisonlp.markov.synthetic import MOVES, grid_model, random_model
 def test_a_random_model_has_exactly_the_successors_asked_for():
     model, target = random_model(3, 7, (2, 3), 5, 100, seed=1)
     assert (np.diff(model.transitions.indptr) == 5).all()
-    assert (model.reward_radius, model.transition_radius, target.shape) == (0.05, 0.1, (3, 7, 2))
+    assert (model.settings["reward_radius"], model.settings["transition_radius"], target.shape) == (
+        0.05,
+        0.1,
+        (3, 7, 2),
+    )
     assert np.array_equal(model.rewards, random_model(3, 7, (2, 3), 5, 100, seed=1)[0].rewards)
 
 

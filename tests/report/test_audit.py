@@ -9,10 +9,10 @@ import pytest
 from scipy import stats
 
 import poisonlp
-from poisonlp.markov.model import Samples
+from poisonlp.auditing import solves, sweep
+from poisonlp.markov.explain import limits
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.synthetic import random_model
-from poisonlp.report import solves, sweep
 from poisonlp.report.audit_tables import failures, headline
 
 
@@ -65,7 +65,7 @@ def test_a_curve_rises_to_where_it_turns_infeasible(model, audited, setting):
 
 
 def test_a_larger_models_limits_are_brackets_around_the_true_ones(model, audited, monkeypatch):
-    monkeypatch.setattr(solves, "SOLVED_UP_TO", 0)
+    monkeypatch.setattr(limits, "SOLVED_UP_TO", 0)
     exact = audited.targets[0]
     rough = poisonlp.audit(model, [exact.target], margin=0.05, margins=[0.05], radius_scales=[1]).targets[0]
     for setting, curve in rough.detail.curves.items():
@@ -81,7 +81,7 @@ def test_a_failed_point_keeps_the_others(model, audited, monkeypatch):
     real = solves.solve_problem
 
     def flaky(problem, watch):
-        if problem.target.all():
+        if all(rules.value.all() for rules in problem.target.columns):
             raise RuntimeError("the solver fell over")
         return real(problem, watch)
 
@@ -111,7 +111,10 @@ def test_shifts_are_the_distances_between_clean_and_poisoned_rewards(logged, edi
         .detail
     )
     columns = zip(
-        detail.shifts, logged.model.samples.rewards.T, poisonlp.poison(detail.result).T, strict=True
+        detail.shifts,
+        logged.model.statistics.samples[0].rewards.T,
+        poisonlp.poison(detail.result).T,
+        strict=True,
     )
     for shift, old, new in columns:
         assert shift.wasserstein == pytest.approx(stats.wasserstein_distance(old, new))
@@ -158,7 +161,9 @@ def test_headlines(model, audited):
     assert (
         headline(poisonlp.audit(model, margin=3, details=0)) == "No target has an attack under this program."
     )
-    poisoned = replace(model, rewards=audited.targets[0].detail.result.mean_rewards)
+    poisoned = replace(
+        model, statistics=replace(model.statistics, means=audited.targets[0].detail.result.entry_means)
+    )
     assert "already certifies" in headline(poisonlp.audit(poisoned, margin=0.05, details=0))
 
 
@@ -195,9 +200,9 @@ def test_it_pickles_prints_nothing_and_counts_its_progress(model, capfd):
 
 def test_quick_work_stays_here_without_the_logs_rows(logged):
     def probe(problem):
-        return os.getpid(), problem.model.samples
+        return os.getpid(), problem.model.statistics.samples
 
-    for options, kind in (({}, type(None)), ({"cost": "l2"}, Samples)):
+    for options, kind in (({}, type(None)), ({"cost": "l2"}, list)):
         with sweep.open_sweep(Problem.pose(logged.model, [0, 0], **options), None, None, None) as opened:
             assert [(pid, type(rows)) for pid, rows in opened.run([probe] * 3)] == [(os.getpid(), kind)] * 3
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 import poisonlp
-from poisonlp.markov.coverage import measure_coverage
+from poisonlp.markov.explain.coverage import measure_coverage
 from poisonlp.markov.problem import Problem
 from poisonlp.report.coverage_map import EMPTY
 

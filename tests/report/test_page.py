@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from html import unescape
 from html.parser import HTMLParser
 
@@ -39,7 +40,7 @@ OBSERVER = """<iframe src="audit.html" width="420" height="800" onload="
 
 @pytest.fixture(scope="module")
 def page(tmp_path_factory):
-    model = random_model(2, 2, (2, 2), 2, 100)[0].assuming(labels=LABELS)
+    model = replace(random_model(2, 2, (2, 2), 2, 100)[0], labels=LABELS)
     path = tmp_path_factory.mktemp("report") / "audit.html"
     audit = poisonlp.audit(model, details=1, margins=[0.1, 0.2, 5], radius_scales=[0, 1])
     audit.write_report(path, title="</title><i>log")

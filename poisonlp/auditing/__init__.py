@@ -1,0 +1,1 @@
+"""The data owner's questions: how fragile a log is."""

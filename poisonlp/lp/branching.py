@@ -1,0 +1,59 @@
+"""Programs with whole-number columns. HiGHS branches on linear ones, and this module on quadratic ones."""
+
+import heapq
+import math
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+
+from poisonlp.lp import solvers
+from poisonlp.lp.robust import RobustProgram
+from poisonlp.lp.solvers import Solution
+from poisonlp.lp.watch import Watch
+
+# An interior point leaves whole values this far off.
+_NEARLY_WHOLE = 1e-6
+# A relaxation solved afresh costs about as much as this many of HiGHS's nodes.
+_NODES_PER_RELAXATION = 40
+
+
+def solve(program: RobustProgram, watch: Watch, gap: float, nodes: int | None, cutoff: float) -> Solution:
+    """The best whole point found within this many nodes, and a bound. `cutoff` is a value known to exist."""
+    if program.curvature.any():
+        return _best_first(program, watch, gap, nodes and nodes // _NODES_PER_RELAXATION, cutoff)
+    from poisonlp.lp import highs
+
+    claim = highs.solve(program.flatten(), watch, gap, nodes)
+    # Its search is the only proof of this bound.
+    return Solution(claim.point, None, -math.inf if claim.bound is None else claim.bound, solvers=("highs",))
+
+
+def _best_first(
+    program: RobustProgram, watch: Watch, gap: float, nodes: int | None, cutoff: float
+) -> Solution:
+    whole, tickets = np.flatnonzero(program.integer), count()
+    queue = [(-math.inf, next(tickets), program)]
+    best, closed_bound, solved = None, math.inf, 0
+    while queue and solved != nodes and not watch.expired and queue[0][0] < cutoff * (1 - gap):
+        inherited, _, node = heapq.heappop(queue)
+        relaxed = solvers.solve(node, ["clarabel"], watch, gap)
+        solved += 1
+        bound = max(inherited, relaxed.bound)
+        if relaxed.point is None:
+            closed_bound = min(closed_bound, bound)
+            continue
+        values = relaxed.point[whole].clip(node.lower[whole], node.upper[whole])
+        fractions = np.abs(values - values.round())
+        if fractions.max() <= _NEARLY_WHOLE:
+            closed_bound = min(closed_bound, bound)
+            if node.objective(relaxed.point) < cutoff:
+                best, cutoff = relaxed.point, node.objective(relaxed.point)
+            continue
+        column, value = whole[fractions.argmax()], values[fractions.argmax()]
+        lower, upper = node.lower.copy(), node.upper.copy()
+        lower[column], upper[column] = math.ceil(value), math.floor(value)
+        for child in (replace(node, lower=lower), replace(node, upper=upper)):
+            heapq.heappush(queue, (bound, next(tickets), child))
+    open_bound = queue[0][0] if queue else math.inf
+    return Solution(best, None, min(closed_bound, open_bound), solvers=("clarabel",))

@@ -1,0 +1,1 @@
+"""The structured solver: an interior-point method that reduces each Newton system to the shared variables."""

@@ -1,0 +1,248 @@
+"""Multifrontal Cholesky factorisation of the reduced matrix, with LAPACK on the larger panels.
+
+Eliminating a panel's columns leaves a dense update to the rows below them, which its parent takes up. Updates
+wait on two stacks, by the parity of their depth in the tree, so that none is ever moved. Panels and updates
+are stored by rows, so Fortran reads their lower triangles as upper ones.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite.binding import add_symbol
+from numba import types
+from numba.extending import get_cython_function_address
+
+from poisonlp.arrays import Floats, Ints
+from poisonlp.jit import kernel, signed, unsigned
+from poisonlp.lp.structured.elimination import Factors
+from poisonlp.lp.structured.layout import Indices, Layout, Lists
+from poisonlp.lp.structured.schur import Addresses, Panels, assemble_schur, find_lines
+from poisonlp.lp.structured.symbolic import Ordering, find_panels
+from poisonlp.lp.watch import Watch
+
+
+def _routine(library: str, name: str, arguments: int) -> Any:
+    # A named symbol, unlike a pointer, lets the compiled caller be cached.
+    add_symbol(f"poisonlp_{name}", get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return types.ExternalFunction(f"poisonlp_{name}", types.void(*[types.voidptr] * arguments))
+
+
+_dpotrf = _routine("lapack", "dpotrf", 5)
+_dtrsm = _routine("blas", "dtrsm", 11)
+_dsyrk = _routine("blas", "dsyrk", 10)
+_LETTERS = np.frombuffer(b"LUTN", np.uint8).copy()
+# A kernel cannot be interrupted, so about this many operations run between two looks at the clock.
+_WORK_PER_CALL = 1e9
+# Below this many operations, calling LAPACK takes longer than plain loops.
+_LAPACK_FROM = 1_500
+
+
+class _Tree(NamedTuple):
+    """child, sibling: linked lists of panels. update_at: where each one's update waits in `stack`.
+
+    relative: aligned with the panels' rows, each row's position among its parent's.
+    """
+
+    child: Ints
+    sibling: Ints
+    update_at: Ints
+    relative: Indices
+    stack: Floats
+
+
+class CholeskySystem:
+    def __init__(self, layout: Layout, support: Lists, ordering: Ordering, watch: Watch) -> None:
+        ranked, self.panels, parent = find_panels(support, ordering)
+        self.addresses = Addresses(ordering.rank, ranked, find_lines(ranked, self.panels))
+        self.tree = _plan(self.panels, parent)
+        self.layout, self.watch = layout, watch
+        self.matrix = np.empty(self.panels.start[-1])
+        self.scratch = np.empty((2, layout.shared))
+        work = (np.diff(self.panels.start) * np.diff(self.panels.rows.start)).cumsum()
+        self.batches = np.append(np.unique(work // _WORK_PER_CALL, return_index=True)[1], len(work))
+
+    def factorise(self, factors: Factors, regularisation: float, shift: float) -> bool:
+        """`shift` is added to the diagonal, relatively."""
+        assemble_schur(self.layout, factors, self.panels, self.addresses, regularisation, self.matrix)
+        return all(
+            not self.watch.expired and _factorise(self.panels, self.tree, self.matrix, first, last, shift)
+            for first, last in zip(self.batches[:-1], self.batches[1:], strict=True)
+        )
+
+    def solve(self, vector: Floats, energy: float, imbalance: float) -> None:
+        """Overwrite the vector with the solution, which meets any tolerance."""
+        _substitute(self.panels, self.matrix, self.addresses.rank, vector, *self.scratch)
+
+
+@kernel
+def _shape(panels: Panels, panel: int) -> tuple[int, int]:
+    """The panel's columns, and the rows below them."""
+    width = signed(panels.first[panel + 1] - panels.first[panel])
+    return width, signed(panels.rows.start[panel + 1] - panels.rows.start[panel]) - width
+
+
+@kernel
+def _plan(panels: Panels, parent: Ints) -> _Tree:
+    count, rows = len(parent), panels.rows
+    child = np.full(count, -1)
+    sibling = np.full(count, -1)
+    parity = np.zeros(count, np.int64)
+    for panel in range(count - 1, -1, -1):
+        if parent[panel] >= 0:
+            parity[panel] = 1 - parity[parent[panel]]
+            sibling[panel], child[parent[panel]] = child[parent[panel]], panel
+    update_at = np.empty(count, np.int64)
+    tops = np.zeros(2, np.int64)
+    peaks = np.zeros(2, np.int64)
+    relative = np.zeros(len(rows.item), np.uint32)
+    position = np.zeros(len(panels.of_column), np.uint32)
+    for panel in range(count):
+        side = parity[panel]
+        update_at[panel] = tops[side]
+        tops[side] += _shape(panels, panel)[1] ** 2
+        peaks[side] = max(peaks[side], tops[side])
+        for k in range(rows.start[panel], rows.start[panel + 1]):
+            position[rows.item[k]] = k - rows.start[panel]
+        below = child[panel]
+        if below >= 0:
+            tops[1 - side] = update_at[below]
+        while below >= 0:
+            for k in range(rows.start[below], rows.start[below + 1]):
+                relative[k] = position[rows.item[k]]
+            below = sibling[below]
+    return _Tree(child, sibling, update_at + parity * peaks[0], relative, np.empty(peaks.sum() + 1))
+
+
+@kernel
+def _factorise(panels: Panels, tree: _Tree, matrix: Floats, first: int, last: int, shift: float) -> bool:
+    letters = _LETTERS.copy()
+    scalars = np.array([1.0, -1.0, 0.0])
+    numbers = np.zeros(3, np.int32)
+    for panel in range(first, last):
+        width, height = _shape(panels, panel)
+        block, update = matrix[panels.start[panel] :], tree.stack[tree.update_at[panel] :]
+        for j in range(width):
+            block[j * (width + 1)] *= 1 + shift
+        _take_up_children(panels, tree, panel, block, False)
+        if width * (width + height) ** 2 < _LAPACK_FROM or width == 1:
+            positive = _eliminate_by_loops(block, update, unsigned(width), unsigned(height))
+        else:
+            numbers[0], numbers[1] = width, height
+            positive = _eliminate_by_lapack(block, update, numbers, letters, scalars)
+        if not positive:
+            return False
+        _take_up_children(panels, tree, panel, update, True)
+    return True
+
+
+@kernel
+def _take_up_children(panels: Panels, tree: _Tree, panel: int, target: Floats, into_update: bool) -> None:
+    """Add the part of the children's updates that falls in the panel's own columns, or else the rest."""
+    width, height = _shape(panels, panel)
+    stride, skipped = (height, width) if into_update else (width, 0)
+    child, stack, relative, one = tree.child[panel], tree.stack, tree.relative, unsigned(1)
+    while child >= 0:
+        size = unsigned(_shape(panels, child)[1])
+        rows, within = unsigned(panels.rows.start[child + 1]) - size, unsigned(0)
+        while within < size and relative[rows + within] < width:
+            within += one
+        start, end = (within, size) if into_update else (unsigned(0), within)
+        for i in range(start, size):
+            line = (relative[rows + i] - skipped) * stride - skipped
+            source = unsigned(tree.update_at[child]) + i * size
+            for j in range(start, min(i + one, end)):
+                target[unsigned(line + relative[rows + j])] += stack[source + j]
+        child = tree.sibling[child]
+
+
+@kernel
+def _eliminate_by_loops(block: Floats, update: Floats, width: int, height: int) -> bool:
+    one = unsigned(1)
+    for j in range(width):
+        own, inverse = j * width, 0.0
+        for i in range(j, width + height):
+            row = i * width
+            total = block[row + j]
+            for k in range(j):
+                total -= block[row + k] * block[own + k]
+            if i == j:
+                if not total > 0:
+                    return False
+                inverse = 1 / np.sqrt(total)
+            block[row + j] = total * inverse
+    below = width * width
+    for i in range(height):
+        line, row = i * height, below + i * width
+        lead = -block[row]
+        for j in range(i + one):
+            update[line + j] = lead * block[below + j * width]
+        for k in range(one, width):
+            lead = block[row + k]
+            for j in range(i + one):
+                update[line + j] -= lead * block[below + j * width + k]
+    return True
+
+
+@kernel
+def _eliminate_by_lapack(
+    block: Floats, update: Floats, numbers: Ints, letters: Ints, scalars: Floats
+) -> bool:
+    """numbers: the width, the height, and room for LAPACK's verdict. Fortran takes everything by address."""
+    left = letters.ctypes
+    upper = letters[1:].ctypes
+    transposed = letters[2:].ctypes
+    plain = letters[3:].ctypes
+    one, minus_one, zero = scalars.ctypes, scalars[1:].ctypes, scalars[2:].ctypes
+    width = numbers.ctypes
+    height = numbers[1:].ctypes
+    below = block[signed(numbers[0]) ** 2 :].ctypes
+    _dpotrf(upper, width, block.ctypes, width, numbers[2:].ctypes)
+    if numbers[1]:
+        _dtrsm(left, upper, transposed, plain, width, height, one, block.ctypes, width, below, width)
+        _dsyrk(upper, transposed, height, width, minus_one, below, width, zero, update.ctypes, height)
+    return numbers[2] == 0
+
+
+@kernel
+def _substitute(
+    panels: Panels, matrix: Floats, rank: Indices, vector: Floats, x: Floats, gathered: Floats
+) -> None:
+    for variable in range(len(rank)):
+        x[rank[variable]] = vector[variable]
+    rows, count = panels.rows, len(panels.first) - 1
+    for panel in range(count):
+        first = unsigned(panels.first[panel])
+        width = unsigned(panels.first[panel + 1] - panels.first[panel])
+        line, top = unsigned(panels.start[panel]), unsigned(rows.start[panel])
+        for i in range(width):
+            total = x[first + i]
+            for j in range(i):
+                total -= matrix[line + j] * x[first + j]
+            x[first + i] = total / matrix[line + i]
+            line += width
+        for k in range(top + width, unsigned(rows.start[panel + 1])):
+            total = 0.0
+            for j in range(width):
+                total += matrix[line + j] * x[first + j]
+            x[rows.item[k]] -= total
+            line += width
+    for panel in range(count - 1, -1, -1):
+        first = unsigned(panels.first[panel])
+        width = unsigned(panels.first[panel + 1] - panels.first[panel])
+        line = unsigned(panels.start[panel]) + width * width
+        top = unsigned(rows.start[panel])
+        for j in range(width):
+            gathered[j] = x[first + j]
+        for k in range(top + width, unsigned(rows.start[panel + 1])):
+            value = x[rows.item[k]]
+            for j in range(width):
+                gathered[j] -= value * matrix[line + j]
+            line += width
+        for back in range(width):
+            i = width - back - unsigned(1)
+            line = unsigned(panels.start[panel]) + i * width
+            value = x[first + i] = gathered[i] / matrix[line + i]
+            for j in range(i):
+                gathered[j] -= value * matrix[line + j]
+    for variable in range(len(rank)):
+        vector[variable] = x[rank[variable]]

@@ -1,0 +1,266 @@
+"""Mehrotra's primal-dual interior-point method, with Gondzio's correctors."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from poisonlp.arrays import Floats
+from poisonlp.jit import kernel
+from poisonlp.lp.program import Claim
+from poisonlp.lp.robust import RobustProgram
+from poisonlp.lp.structured import elimination
+from poisonlp.lp.structured.elimination import Iterate, Residuals
+from poisonlp.lp.structured.layout import Layout, arrange
+from poisonlp.lp.structured.systems import choose_system
+from poisonlp.lp.structured.threads import single_threaded_blas
+from poisonlp.lp.tolerances import ABSOLUTE_GAP, REQUESTED_FEASIBILITY
+from poisonlp.lp.watch import Watch
+
+MAX_ITERATIONS = 200
+# Iterations in a row without progress, after which the method gives up.
+PATIENCE = 25
+# Regularisation caps the weights. With less, rounding spoils the dual residual; with more, steps lag.
+LOCAL_REGULARISATION, SHARED_REGULARISATION, ROW_REGULARISATION = 1e-7, 1e-9, 1e-9
+# The relative shift of the diagonal starts at rounding, and grows while the factorisation fails.
+LEAST_SHIFT, MOST_SHIFT = 1e-15, 1e-4
+CORRECTORS = 4
+# A term has many hinges and few that matter, so at full weight they would bend the central path.
+HINGE_IMPORTANCE = 0.3
+# Duals this large may be on their way to a ray that proves infeasibility.
+RAY_FROM = 1e4
+# A claim that was not good enough is followed by one with this share of its error.
+TIGHTENING = 0.1
+
+
+class _Progress(NamedTuple):
+    """slackness: Σ slack·dual. infeasibility: Σ |residual·dual|. violation, price: the worst of each."""
+
+    objective: float
+    slackness: float
+    infeasibility: float
+    violation: float
+    price: float
+
+
+def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
+    """An iterate within the relative gap, then ever better ones. The last is where progress or time ended."""
+    with single_threaded_blas():
+        method = _Method(program, watch)
+    while True:
+        with single_threaded_blas(), np.errstate(all="ignore"):
+            reached = method.approach(gap)
+        yield method.claim()
+        if reached is None:
+            return
+        gap = reached * TIGHTENING
+
+
+class _Method:
+    """Only the rows start infeasible; every other slack is exact throughout."""
+
+    def __init__(self, program: RobustProgram, watch: Watch) -> None:
+        self.program, self.watch, self.quadratic = program, watch, program.curvature.any()
+        self.layout, self.order = arrange(program)
+        self.iterate = _start(program)
+        rows, pairs = len(program.limit), len(self.iterate.slack)
+        self.importance = np.ones(pairs, np.float32)
+        self.importance[rows : pairs - 2 * len(program.cost)] = HINGE_IMPORTANCE
+        self.importance[self.layout.equalities] = 0
+        self.total_importance = float(self.importance.sum(dtype=float))
+        self.residuals = Residuals(np.empty(rows), np.empty(len(self.iterate.point)))
+        self.factors = elimination.allocate(self.layout, pairs)
+        self._centre()
+        self.system = choose_system(self.layout, watch)
+        self.shift, self.row_regularisation, self.iterations = LEAST_SHIFT, ROW_REGULARISATION, 0
+        self.right = np.empty(pairs)
+        self.steps = [Iterate(*map(np.empty_like, self.iterate)) for _ in range(2)]
+        self.widest = float((program.upper - program.lower)[: program.shared].max(initial=1))
+
+    def _centre(self) -> None:
+        """Give the rows their slacks, and every pair the same product."""
+        _, slack, dual = self.iterate
+        self._measure()
+        guess = self.program.dual_guess[self.order]
+        slack[: len(guess)] = np.maximum(np.abs(self.residuals.primal), 0.3) / np.sqrt(guess)
+        dual[:] = 3 * self.importance / slack
+        slack[self.layout.equalities] = 0
+
+    def claim(self) -> Claim:
+        return Claim(self.iterate.point.copy(), self._duals())
+
+    def _duals(self) -> Floats:
+        duals = self.iterate.dual[: len(self.order) + self.program.terms.mass.nnz].copy()
+        duals[self.order] = self.iterate.dual[: len(self.order)]
+        return duals
+
+    def approach(self, gap: float) -> float | None:
+        """Iterate until the relative gap is met, and return the one reached; None if no more can be done."""
+        least_merit, stalled = np.inf, 0
+        while self.iterations < MAX_ITERATIONS and stalled < PATIENCE:
+            now = self._measure()
+            error = now.slackness + now.infeasibility
+            size = abs(now.objective) + ABSOLUTE_GAP
+            allowed = gap * size + ABSOLUTE_GAP / 100
+            feasible = max(gap / 1000, REQUESTED_FEASIBILITY)
+            self.watch.report(f"interior point, step {self.iterations}, gap {min(error / size, 1):.0e}")
+            if error <= allowed and now.violation <= feasible:
+                return error / size if error > ABSOLUTE_GAP * max(size, 1) / 10 else None
+            if now.price > RAY_FROM and self.program.refutes(self._duals()):
+                return None
+            if now.violation > feasible / 2 and now.violation * now.price > 10 * now.slackness:
+                # The rows' regularisation is what holds the residual up.
+                self.row_regularisation = max(self.row_regularisation / 10, LEAST_SHIFT)
+            merit = error / allowed + now.violation / feasible
+            stalled = 0 if merit < 0.98 * least_merit else stalled + 1
+            least_merit = min(merit, least_merit)
+            if not np.isfinite(merit) or self.watch.expired or not self._factorise():
+                return None
+            self._advance(now.slackness, allowed)
+            self.iterations += 1
+        return None
+
+    def _measure(self) -> _Progress:
+        elimination.find_residuals(self.layout, self.factors, self.iterate, self.residuals)
+        return _progress(self.layout, self.iterate, self.residuals.primal)
+
+    def _factorise(self) -> bool:
+        elimination.factor(
+            self.layout, self.factors, self.iterate, LOCAL_REGULARISATION, self.row_regularisation
+        )
+        while self.shift < MOST_SHIFT and not self.watch.expired:
+            if self.system.factorise(self.factors, SHARED_REGULARISATION, self.shift):
+                return True
+            self.shift *= 100
+        return False
+
+    def _advance(self, slackness: float, allowed: float) -> None:
+        iterate, (step, spare), mean = self.iterate, self.steps, slackness / self.total_importance
+        # An inexact solve leaves a dual residual, which the bound pays for across the box.
+        energy = 1e-4 * mean * self.layout.shared
+        imbalance = max(10 * slackness, allowed / 3) / self.widest
+
+        np.negative(iterate.dual, out=self.right)
+        primal, dual = self._direction(step, 100 * energy, np.inf)
+        reached = _slackness_after(iterate, step, min(primal, 1.0), min(dual, 1.0))
+        goal = min(reached / slackness, 1) ** 4 * mean
+        _aim(iterate, step, self.importance, goal, self.right)
+        primal, dual = self._direction(step, energy, imbalance)
+        if min(primal, dual) < 0.05:
+            # A prediction that cannot be followed makes a useless correction, so centre instead.
+            goal = max(goal, mean / 2)
+            self.right[:] = goal * self.importance / iterate.slack - iterate.dual
+            primal, dual = self._direction(step, energy / 100, imbalance)
+
+        for _ in range(CORRECTORS):
+            if min(primal, dual) > 0.9:
+                break
+            hoped = min(1.5 * primal + 0.2, 1.0), min(1.5 * dual + 0.2, 1.0)
+            _recentre(iterate, step, self.importance, goal, *hoped, self.right)
+            lengths = self._direction(spare, energy, imbalance)
+            if min(lengths[0], 1) + min(lengths[1], 1) < 1.01 * (min(primal, 1) + min(dual, 1)):
+                break
+            (primal, dual), step, spare = lengths, spare, step
+        # A short step is a sign of poor centring, which going right to the boundary would worsen.
+        share = 0.9 + 0.095 * min(primal, dual, 1.0)
+        _move(iterate, step, min(share * primal, 1.0), min(share * dual, 1.0))
+
+    def _direction(self, step: Iterate, energy: float, imbalance: float) -> tuple[float, float]:
+        """Fill in the Newton step for the current right side, and return how far each side can follow it."""
+        layout, factors = self.layout, self.factors
+        self.right[layout.equalities] = 0
+        elimination.condense(layout, factors, self.right, self.residuals, step.point)
+        self.system.solve(step.point[: layout.shared], energy, imbalance)
+        elimination.expand(layout, factors, self.right, step)
+        primal, dual = _step_lengths(self.iterate, step)
+        return (min(primal, dual),) * 2 if self.quadratic else (primal, dual)
+
+
+def _start(program: RobustProgram) -> Iterate:
+    """A point well inside every bound and hinge. The rows' slacks and all duals are left at 0."""
+    terms, mass = program.terms, program.terms.mass
+    inset = np.minimum((program.upper - program.lower) / 2, 1)
+    x = np.clip(0, program.lower + inset, program.upper - inset)
+    w = 1 + np.maximum(-terms.level[terms.soft], 0)
+    heights = x[mass.indices] + terms.level
+    heights[terms.soft] += w
+    theta = np.minimum.reduceat(heights, mass.indptr[:-1]) - 1
+    slacks = (
+        np.zeros(len(program.limit)),
+        heights - theta[terms.owner],
+        w,
+        x - program.lower,
+        program.upper - x,
+    )
+    slack = np.concatenate(slacks)
+    return Iterate(np.concatenate([x, theta, w]), slack, np.zeros(len(slack)))
+
+
+@kernel
+def _progress(layout: Layout, iterate: Iterate, primal: Floats) -> _Progress:
+    x, slack, dual = iterate
+    objective = slackness = infeasibility = violation = price = 0.0
+    for j in range(len(layout.cost)):
+        objective += (layout.cost[j] + layout.curvature[j] * x[j] / 2) * x[j]
+    for i in range(len(slack)):
+        slackness += slack[i] * dual[i]
+    for i in range(len(primal)):
+        infeasibility += abs(primal[i] * dual[i])
+        violation, price = max(violation, abs(primal[i])), max(price, abs(dual[i]))
+    return _Progress(objective, slackness, infeasibility, violation, price)
+
+
+@kernel
+def _step_lengths(iterate: Iterate, step: Iterate) -> tuple[float, float]:
+    """How far the slacks, and the duals, stay positive; at most 2. An equality's dual may have any sign."""
+    slack, dual, slack_step, dual_step = iterate.slack, iterate.dual, step.slack, step.dual
+    primal_length = dual_length = 2.0
+    for i in range(len(slack)):
+        if slack[i] + primal_length * slack_step[i] < 0:
+            primal_length = -slack[i] / slack_step[i]
+        if dual[i] + dual_length * dual_step[i] < 0 and slack[i] > 0:
+            dual_length = -dual[i] / dual_step[i]
+    return primal_length, dual_length
+
+
+@kernel
+def _slackness_after(iterate: Iterate, step: Iterate, primal_length: float, dual_length: float) -> float:
+    slack, dual, total = iterate.slack, iterate.dual, 0.0
+    for i in range(len(slack)):
+        total += (slack[i] + primal_length * step.slack[i]) * (dual[i] + dual_length * step.dual[i])
+    return total
+
+
+@kernel
+def _aim(iterate: Iterate, step: Iterate, importance: np.ndarray, goal: float, right: Floats) -> None:
+    slack, dual = iterate.slack, iterate.dual
+    for i in range(len(slack)):
+        right[i] = (goal * importance[i] - step.slack[i] * step.dual[i]) / slack[i] - dual[i]
+
+
+@kernel
+def _recentre(
+    iterate: Iterate,
+    step: Iterate,
+    importance: np.ndarray,
+    goal: float,
+    primal_length: float,
+    dual_length: float,
+    right: Floats,
+) -> None:
+    """Pull the products that a longer step would leave far from the goal back to within a factor of ten."""
+    slack, dual = iterate.slack, iterate.dual
+    for i in range(len(slack)):
+        product = (slack[i] + primal_length * step.slack[i]) * (dual[i] + dual_length * step.dual[i])
+        own = goal * importance[i]
+        right[i] += max(min(max(product, 0.1 * own), 10 * own) - product, -10 * own) / slack[i]
+
+
+@kernel
+def _move(iterate: Iterate, step: Iterate, primal_length: float, dual_length: float) -> None:
+    point, slack, dual = iterate
+    for j in range(len(point)):
+        point[j] += primal_length * step.point[j]
+    for i in range(len(slack)):
+        slack[i] += primal_length * step.slack[i]
+        dual[i] += dual_length * step.dual[i]

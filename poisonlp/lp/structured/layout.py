@@ -1,0 +1,202 @@
+"""A robust program arranged for the structured solver's kernels.
+
+A group is a set of rows that local variables or terms tie together.
+Variables are x, a θ for every term, and the w. Pairs, each of a slack and a dual, are the rows (sorted by
+group), the hinges, w >= 0, and the lower and upper bounds of x. An equality is a row whose slack stays 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from poisonlp.arrays import Floats, Ints
+from poisonlp.jit import kernel
+from poisonlp.lp.robust import RobustProgram
+
+# Unsigned indices spare compiled loops the test for negative ones.
+Indices = NDArray[np.uint32]
+
+
+class Rows(NamedTuple):
+    """A sparse matrix, both compressed and as coordinates."""
+
+    start: Indices
+    row: Indices
+    column: Indices
+    value: Floats
+
+
+class Lists(NamedTuple):
+    """List k is item[start[k] : start[k + 1]]."""
+
+    start: Indices
+    item: Indices
+
+
+class Layout(NamedTuple):
+    """direct, local, uses and mass are the program's matrices.
+
+    A flexible column is a local variable or, numbered after those, a term. `flexible` holds their rows.
+    tying: by group, the flexible columns that enter several of its rows. terms: by group.
+    triangle: where each group's triangular factor is stored.
+    """
+
+    cost: Floats
+    curvature: Floats
+    limit: Floats
+    equalities: Indices
+    direct: Rows
+    local: Rows
+    uses: Rows
+    flexible: Rows
+    mass: Rows
+    spare: Floats
+    soft: Indices
+    group_start: Indices
+    triangle: Ints
+    tying: Lists
+    terms: Lists
+    shared: int
+
+
+def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
+    """The layout, and the program's number for each of its rows."""
+    groups = np.arange(len(program.limit))
+    for matrix in (program.local, program.uses):
+        _join_rows(groups, matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.shape[1])
+    order = groups.argsort(kind="stable")
+    starts = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-1))
+    sizes, position = np.diff(starts), np.empty(len(order), np.uint32)
+    position[order] = np.arange(len(order))
+    direct, local, uses = (_rows(matrix, order) for matrix in (program.direct, program.local, program.uses))
+    locals_, columns = program.local.shape[1], program.local.shape[1] + program.uses.shape[1]
+    flexible = _bucket(
+        np.concatenate([local.column, uses.column + locals_]),
+        np.concatenate([local.row, uses.row]),
+        np.concatenate([local.value, uses.value]),
+        columns,
+    )
+    group_of_row = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
+
+    def by_group(chosen: Ints, first: int) -> Lists:
+        groups = group_of_row[flexible.column[flexible.start[chosen + first]]]
+        placed = _bucket(groups, chosen.astype(np.uint32), np.zeros(len(chosen)), len(sizes))
+        return Lists(placed.start, placed.column)
+
+    layout = Layout(
+        cost=program.cost,
+        curvature=program.curvature,
+        limit=program.flat_limit[order],
+        equalities=position[program.equalities],
+        direct=direct,
+        local=local,
+        uses=uses,
+        flexible=flexible,
+        mass=_rows(program.terms.mass, np.arange(columns - locals_)),
+        spare=program.terms.spare,
+        soft=program.terms.soft.astype(np.uint32),
+        group_start=starts.astype(np.uint32),
+        triangle=np.append(0, (sizes * (sizes - 1) // 2).cumsum()),
+        tying=by_group(np.flatnonzero(np.diff(flexible.start) > 1), 0),
+        terms=by_group(np.arange(columns - locals_), locals_),
+        shared=program.shared,
+    )
+    return layout, order
+
+
+@kernel
+def _join_rows(groups: Ints, start: Indices, column: Indices, columns: int) -> None:
+    """Union-find. Rows that share a column end up with the number of the first row of their group."""
+    first_row = np.full(columns, -1)
+    for row in range(len(groups)):
+        for k in range(start[row], start[row + 1]):
+            own, other = row, first_row[column[k]]
+            if other < 0:
+                first_row[column[k]] = row
+                continue
+            while groups[own] != own:
+                own = groups[own]
+            while groups[other] != other:
+                other = groups[other]
+            groups[max(own, other)] = groups[row] = min(own, other)
+    for row in range(len(groups)):
+        groups[row] = groups[groups[row]]
+
+
+def _rows(matrix: sparse.csr_array, order: Ints) -> Rows:
+    return _take_rows(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data, order)
+
+
+@kernel
+def _take_rows(start: Indices, column: Indices, value: Floats, order: Ints) -> Rows:
+    size = len(value)
+    taken = Rows(np.zeros_like(start), np.empty(size, np.uint32), np.empty(size, np.uint32), np.empty(size))
+    at = 0
+    for i in range(len(order)):
+        for k in range(start[order[i]], start[order[i] + 1]):
+            taken.row[at], taken.column[at], taken.value[at] = i, column[k], value[k]
+            at += 1
+        taken.start[i + 1] = at
+    return taken
+
+
+@kernel
+def _bucket(row: Indices, column: Indices, value: Floats, rows: int) -> Rows:
+    """Coordinates in order of row, by a counting sort."""
+    start = np.zeros(rows + 2, np.uint32)
+    for k in range(len(row)):
+        start[row[k] + 2] += 1
+    for i in range(rows):
+        start[i + 2] += start[i + 1]
+    placed = Rows(start[:-1], np.empty_like(row), np.empty_like(column), np.empty_like(value))
+    for k in range(len(row)):
+        at = start[row[k] + 1]
+        placed.row[at], placed.column[at], placed.value[at] = row[k], column[k], value[k]
+        start[row[k] + 1] += 1
+    return placed
+
+
+@kernel
+def sort_few(values: Indices) -> None:
+    """Numba's own sort allocates on every call, which is most of its time on a short run."""
+    if len(values) > 64:
+        values.sort()
+        return
+    for i in range(1, len(values)):
+        value, j = values[i], i
+        while j and values[j - 1] > value:
+            values[j], j = values[j - 1], j - 1
+        values[j] = value
+
+
+@kernel
+def supports(layout: Layout) -> Lists:
+    """The shared variables that each group touches, in no order."""
+    direct, mass, groups = layout.direct, layout.mass, len(layout.group_start) - 1
+    start = np.zeros(groups + 1, np.uint32)
+    found = np.empty(len(direct.row) + len(mass.row) + 1, np.uint32)
+    last_seen, count = np.full(layout.shared, -1), 0
+    for group in range(groups):
+        for k in range(direct.start[layout.group_start[group]], direct.start[layout.group_start[group + 1]]):
+            found[count] = direct.column[k]
+            count += last_seen[direct.column[k]] != group
+            last_seen[direct.column[k]] = group
+        for position in range(layout.terms.start[group], layout.terms.start[group + 1]):
+            term = layout.terms.item[position]
+            for k in range(mass.start[term], mass.start[term + 1]):
+                found[count] = mass.column[k]
+                count += last_seen[mass.column[k]] != group
+                last_seen[mass.column[k]] = group
+        start[group + 1] = count
+    return Lists(start, found[:count].copy())
+
+
+@kernel
+def renumbered(lists: Lists, rank: Indices) -> Lists:
+    """Each item replaced by its rank, and each list sorted."""
+    items = rank[lists.item]
+    for k in range(len(lists.start) - 1):
+        sort_few(items[lists.start[k] : lists.start[k + 1]])
+    return Lists(lists.start, items)

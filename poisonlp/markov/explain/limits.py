@@ -1,0 +1,173 @@
+"""How far the margin and the radii can be pushed before no attack exists."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache, partial
+
+import numpy as np
+
+from poisonlp.lp.watch import Watch
+from poisonlp.markov.problem import Problem
+from poisonlp.markov.program.costs import Margin
+from poisonlp.markov.program.prospects import Prospects
+from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.search.champions import sturdiest_champions
+from poisonlp.markov.search.closed_form import extreme_attack
+from poisonlp.markov.search.outcome import Outcome, Status
+from poisonlp.markov.search.search import Search
+from poisonlp.markov.search.strategy import optimise
+from poisonlp.markov.search.unplayed import find_unplayed
+from poisonlp.markov.verify.judge import TOLERANCE
+
+# The relative width to which a limit is bracketed, and that at which a bracket counts as exact.
+PRECISION, EXACT = 1e-7, 1e-5
+# Larger models get closed-form brackets, unless a gap or a time limit asks for more.
+SOLVED_UP_TO = 3_000  # cells plus transitions
+# A search for a limit that has grown by this factor has found that there is none.
+_UNLIMITED = 1e18
+_FINITE = 1e150
+
+
+@dataclass(frozen=True)
+class Limit:
+    """The true limit lies between `achieved`, shown by a verified attack, and the proven `bound`."""
+
+    achieved: float
+    bound: float
+
+    @property
+    def exact(self) -> bool:
+        return math.isclose(self.achieved, self.bound, rel_tol=EXACT, abs_tol=0.0)
+
+
+def is_small(problem: Problem, factor: int = 1) -> bool:
+    model = problem.model
+    return factor * (len(model.cells) + model.statistics.transitions.nnz) <= SOLVED_UP_TO
+
+
+def margin_limit(outcome: Outcome, watch: Watch) -> Limit:
+    """The largest margin, given the outcome at the problem's own. It is at most 0 if there is none."""
+    problem = outcome.problem
+    found = max_margin(problem, watch, problem.persistent or is_small(problem))
+    achieved = problem.margin if outcome.verdict is None else outcome.verdict.margin
+    return _knowing(found, outcome.status, achieved) or found
+
+
+def radius_scale_limit(outcome: Outcome, watch: Watch, precision: float = PRECISION) -> Limit | None:
+    """The largest radius scale that allows the margin; None if none does, or if there are no radii."""
+    problem = outcome.problem
+    # A root finder's dozen clipped searches are affordable on a tenth of the size.
+    solve = problem.persistent or is_small(problem, 10 if problem.goal.clipped else 1)
+    return _knowing(
+        max_radius_scale(problem, watch, solve, precision), outcome.status, problem.model.radius_scale
+    )
+
+
+def _knowing(found: Limit | None, status: Status, here: float) -> Limit | None:
+    """The limit, given the status of the problem as it stands."""
+    if status == Status.UNKNOWN:
+        return found
+    if status == Status.INFEASIBLE:
+        return found and Limit(min(found.achieved, here), min(found.bound, here))
+    return Limit(max(found.achieved, here), max(found.bound, here)) if found else Limit(here, math.inf)
+
+
+def max_margin(problem: Problem, watch: Watch, solve: bool) -> Limit:
+    """Without `solve`, only closed forms are used."""
+    if find_unplayed(problem.goal):
+        return Limit(-math.inf, 0.0)
+    subproblems = (Subproblem.of(problem, payee) for payee in problem.payees)
+    searches = [_margin_search(sub, watch) for sub in subproblems if sub.requirements.comparisons.share.any()]
+    if solve:
+        ceiling = min((-search.findings.bound for search in searches), default=math.inf)
+        pending = [search for search in searches if -search.findings.value < ceiling and not search.finished]
+        watch.run([partial(optimise, search) for search in pending], problem.options["threads"])
+    achieved = min((-search.findings.value for search in searches), default=math.inf)
+    bound = min((-search.findings.bound for search in searches), default=math.inf)
+    return Limit(achieved, float(max(achieved, bound)))
+
+
+def _margin_search(sub: Subproblem, watch: Watch) -> Search:
+    """A cell that can only help by moving one way goes all the way."""
+    requirements, champions = sub.requirements, None
+    chosen = sub
+    if requirements.open_choices.size:
+        champions = sturdiest_champions(sub)
+        chosen = sub.requiring(requirements.given(champions))
+    one_way, extreme = requirements.rises != requirements.falls, extreme_attack(chosen)
+    start = np.where(one_way, extreme_attack(sub) if champions is not None else extreme, extreme)
+    pinned = sub.within(np.where(one_way, start, -np.inf), np.where(one_way, start, np.inf))
+    search = Search(Margin(replace(pinned, means=start)), watch)
+    search.offer(start, champions)
+    if search.clean.gap == -math.inf:
+        search.prove(math.inf)
+    elif requirements.pairwise:
+        search.prove(-Prospects(sub).margin_bound())
+    return search
+
+
+def max_radius_scale(
+    problem: Problem, watch: Watch, solve: bool, precision: float = PRECISION
+) -> Limit | None:
+    model = problem.model
+    if (isinstance(model.settings["reward_radius"], str) and not model.bounded) or not scalable(problem):
+        return None
+    needed = problem.margin * (1 - TOLERANCE / 4)
+
+    @cache
+    def margins(scale: float, solving: bool) -> Limit:
+        return max_margin(problem.changed(radius_scale=scale), watch, solving)
+
+    if not solve and margins(0.0, False).achieved < needed <= margins(0.0, False).bound:
+        # Closed forms fail here even without radii, so they would say nothing at any scale.
+        if not is_small(problem):
+            return Limit(0.0, math.inf) if margins(0.0, True).achieved >= needed else None
+        solve = True
+    if margins(0.0, solve).achieved < needed:
+        return None
+    guess = model.radius_scale or 1.0
+    achieved, beyond = last_good(lambda scale: margins(scale, solve).achieved - needed, 0.0, guess, precision)
+    if beyond < math.inf and margins(beyond, solve).bound >= needed:
+        # A solved margin's bound is a hair above it, so look just beyond before searching further.
+        beyond *= 1 + 30 * precision
+        if margins(beyond, solve).bound >= needed:
+            _, beyond = last_good(
+                lambda scale: margins(scale, solve).bound - needed, beyond, 2 * beyond, precision
+            )
+    return Limit(achieved, beyond)
+
+
+def scalable(problem: Problem) -> bool:
+    """Whether the problem can be posed at other radius scales."""
+    model = problem.model
+    exact_transitions = model.settings["known_transitions"] or np.all(
+        model.settings["transition_radius"] == 0
+    )
+    return problem.goal.takes_radii and bool(model.discount != 1 or exact_transitions)
+
+
+def last_good(
+    room: Callable[[float], float], good: float, guess: float, precision: float = PRECISION
+) -> tuple[float, float]:
+    """Bracket the point at which a falling function turns negative. It is not negative at `good`."""
+    from scipy.optimize import brentq
+
+    bad, first_guess = math.inf, guess
+
+    def probe(point: float) -> float:
+        nonlocal good, bad
+        value = float(room(point))
+        if value < 0:
+            bad = min(bad, point)
+        else:
+            good = max(good, point)
+        # Zero counts as good, and the search goes on past a flat stretch.
+        return float(np.clip(value, -_FINITE, _FINITE)) or 1 / _FINITE
+
+    while probe(guess) >= 0:
+        guess *= 8
+        if guess > _UNLIMITED * first_guess:
+            return math.inf, math.inf
+    brentq(probe, good, bad, xtol=precision**2 * guess, rtol=precision, maxiter=200, disp=False)
+    return good, bad

@@ -1,0 +1,1 @@
+"""From requirements to a labelled sparse program, with its cost."""

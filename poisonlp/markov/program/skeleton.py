@@ -1,0 +1,249 @@
+"""The rows that every program of a subproblem shares: its comparisons, and the definitions of its values.
+
+Every variable is a *change* from where the logged means put it, in units of a typical move. So one huge
+reward or offset shows only as a row with a great deal of slack, and leaves every other row its digits.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.lp.program import Entries, assemble
+from poisonlp.lp.robust import Terms
+from poisonlp.markov.goal.requirements import ALWAYS, HIGH, LOW, NONE
+from poisonlp.markov.program.prospects import shared_mass
+from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.program.tolerances import WHOLE_MASS
+from poisonlp.markov.program.valuation import Valued
+from poisonlp.markov.program.variables import SIDE_NAMES, Labelled, Variables
+
+
+@dataclass(frozen=True, eq=False)
+class Skeleton:
+    """reads @ (signed rewards) + unit·(direct @ v + uses @ F(v)) + share·margin <= limit.
+
+    The comparisons come first. choice: by row, the champion that it depends on. term_cells: each term's cell.
+    """
+
+    unit: float
+    variables: Variables
+    reads: sparse.csr_array
+    direct: sparse.csr_array
+    uses: sparse.csr_array
+    terms: Terms
+    limit: Floats
+    equalities: Ints
+    choice: Ints
+    dual_guess: Floats
+    rows: list[Labelled]
+    term_cells: Ints
+
+
+def can_merge(sub: Subproblem) -> bool:
+    """Whether U - L is a constant, given that no clip acts, so that one variable can serve a node."""
+    requirements, definitions = sub.requirements, sub.requirements.definitions
+    if requirements.sides > 2 or sub.valuation.balls.spare is not None or requirements.open_choices.size:
+        return False
+    defines = definitions.defines
+    if (defines[1:] == defines[:-1]).any():
+        return False
+    first_cell = definitions.reads.indices[definitions.reads.indptr[:-1]] // 2
+    return bool((first_cell[1:] == first_cell[:-1])[defines[1:] // 2 == defines[:-1] // 2].all())
+
+
+def build_skeleton(
+    sub: Subproblem, unit: float, resting: Floats, merged: bool = False, guide: Floats | None = None
+) -> Skeleton:
+    """resting: the signed rewards from which changes are measured. merged: see `can_merge`.
+
+    guide: means whose values fix the transitions of the sides that are not adverse.
+    """
+    reference = sub.valuation.evaluate(resting)
+    variables = Variables.of(sub, unit, reference, merged)
+    rows = _Rows(sub, variables, reference)
+    rows.add_comparisons()
+    rows.add_definitions(merged)
+    rows.add_value_range()
+    rows.add_tops()
+    rows.add_order()
+    ahead, terms, curved, futures = _futures(sub, unit, variables, reference, guide)
+
+    reads = assemble((rows.count, resting.size), *rows.reads)
+    on_values = assemble((rows.count, sub.valuation.size), *rows.on_values)
+    weight, shape = sub.problem.model.next_weight, (resting.size, len(curved))
+    direct = assemble((rows.count, variables.count), *rows.on_variables) + on_values @ variables.of_values
+    return Skeleton(
+        unit=unit,
+        variables=variables,
+        reads=reads,
+        direct=direct + reads @ ahead,
+        uses=reads @ assemble(shape, (curved, np.arange(len(curved)), weight)),
+        terms=terms,
+        limit=np.concatenate(rows.limits) - reads @ futures - on_values @ reference.values,
+        equalities=np.concatenate(rows.equalities) if merged else np.zeros(0, np.int64),
+        choice=np.concatenate(rows.choices),
+        dual_guess=np.concatenate(rows.guesses),
+        rows=rows.labels,
+        term_cells=curved // sub.requirements.sides,
+    )
+
+
+class _Rows:
+    """Collects the rows, on signed bounds, on values, and on the other shared variables."""
+
+    def __init__(self, sub: Subproblem, variables: Variables, reference: Valued) -> None:
+        self.sub, self.variables, self.reference, self.count = sub, variables, reference, 0
+        self.requirements, self.model = sub.requirements, sub.problem.model
+        self.reads: list[Entries] = []
+        self.on_values: list[Entries] = []
+        self.on_variables: list[Entries] = []
+        self.labels: list[Labelled] = []
+        self.limits: list[Floats] = []
+        self.choices: list[Ints] = []
+        self.guesses: list[Floats] = []
+        self.equalities: list[Ints] = []
+
+    def _add(
+        self,
+        kind: str | np.ndarray,
+        cells: Ints,
+        limit: Floats | float = 0.0,
+        choice: Ints | int = ALWAYS,
+        guess: Floats | float = 1.0,
+    ) -> Ints:
+        self.labels.append((kind, cells))
+        for collected, given in ((self.limits, limit), (self.choices, choice), (self.guesses, guess)):
+            collected.append(np.full(len(cells), given))  # type: ignore[attr-defined]
+        self.count += len(cells)
+        return np.arange(self.count - len(cells), self.count)
+
+    def _first_cells(self, values: Ints) -> Ints:
+        return self.model.cells.by_node.first[values // self.requirements.sides]
+
+    def add_comparisons(self) -> None:
+        comparisons, reads = self.requirements.comparisons, self.requirements.comparisons.reads
+        rows = self._add("dominance", comparisons.rival, choice=comparisons.choice)
+        owner, value = rows.repeat(np.diff(reads.indptr)), self._stand_ins()[reads.indices]
+        replaced = (value != NONE) & self.requirements.pairwise
+        self.reads.append((owner[~replaced], reads.indices[~replaced], reads.data[~replaced]))
+        self.on_values.append((owner[replaced], value[replaced], 1.0))
+        against = np.flatnonzero(comparisons.against != NONE)
+        self.on_values.append((against, comparisons.against[against], 1.0))
+        self.equalities.append(np.flatnonzero(comparisons.tie))
+        if self.sub.problem.goal.shared_future and not self.model.one_shot:
+            shared = shared_mass(self.sub).tocoo()
+            self.on_values.append((shared.row, shared.col, -shared.data))
+
+    def _stand_ins(self) -> Ints:
+        """By bound: the value that it alone defines. Comparing with that instead makes the rows sparser."""
+        definitions = self.requirements.definitions
+        alone = (np.bincount(definitions.defines)[definitions.defines] == 1) & (definitions.choice == ALWAYS)
+        stand_ins = np.full(definitions.reads.shape[1], NONE)
+        stand_ins[definitions.reads.indices[definitions.reads.indptr[:-1][alone]]] = definitions.defines[
+            alone
+        ]
+        return stand_ins
+
+    def add_definitions(self, merged: bool) -> None:
+        definitions, sides, cells = self.requirements.definitions, self.requirements.sides, self.model.cells
+        if merged:
+            definitions = definitions.where(np.diff(definitions.defines // sides, prepend=-1) > 0)
+        reads, defines = definitions.reads, definitions.defines
+        # A definition carries the duals of all the comparisons before it.
+        discount, steps = self.model.discount, cells.step[defines // sides]
+        earlier = steps if discount is None else min(discount / (1.0001 - discount), cells.nodes)
+        guess = 1 + earlier * len(self.requirements.comparisons) / cells.nodes
+        kinds = np.array([f"value_{name}" for name in SIDE_NAMES], object)[defines % 2]
+        rows = self._add(kinds, reads.indices[reads.indptr[:-1]] // sides, 0.0, definitions.choice, guess)
+        self.reads.append((rows.repeat(np.diff(reads.indptr)), reads.indices, reads.data))
+        self.on_values.append((rows, defines, -1.0))
+        self.equalities.append(rows)
+
+    def add_value_range(self) -> None:
+        goal, shares = self.sub.problem.goal, self.model.dynamics.start_shares
+        if goal.value is None:
+            return
+        low, high = sorted(self.model.sign * end for end in goal.value)
+        starts = shares.nonzero()[0]
+        for side, limit in ((LOW, -low), (HIGH, high)):
+            if limit < np.inf:
+                values = starts * self.requirements.sides + side
+                row = self._add(f"start_{SIDE_NAMES[side]}", self._first_cells(values[:1]), limit)
+                self.on_values.append((row.repeat(len(starts)), values, shares[starts]))
+                self.equalities.append(row if low == high and side == LOW else row[:0])
+
+    def add_tops(self) -> None:
+        """Each top is at least every value that can follow its step."""
+        variables, sides = self.variables, self.requirements.sides
+        for (step, side), top in zip(
+            np.argwhere(variables.top >= 0), variables.top[variables.top >= 0], strict=True
+        ):
+            following, name = self.model.dynamics.next_nodes[step], SIDE_NAMES[side % 2]
+            values = np.arange(following.start, following.stop) * sides + side
+            height = variables.top_heights[step, side]
+            rows = self._add(f"top_{name}", self._first_cells(values), height)
+            self.on_values.append((rows, values, 1.0))
+            if (end := variables.end[step, side]) >= 0:
+                row = self._add(f"absorbed_{name}", self._first_cells(values[:1]), height)
+                self.on_variables.append((row, end, 1.0))
+                rows = np.append(rows, row)
+            self.on_variables.append((rows, top, -1.0))
+
+    def add_order(self) -> None:
+        """L <= U. Where champions are open, a relaxation would otherwise let L float free."""
+        definitions = self.requirements.definitions
+        lows = np.unique(definitions.defines[definitions.choice != ALWAYS]) // 2 * 2
+        lows = lows[np.isin(lows, definitions.defines) & np.isin(lows + 1, definitions.defines)]
+        rows = self._add("order", self._first_cells(lows))
+        self.on_values += [(rows, lows, -1.0), (rows, lows + 1, -1.0)]
+
+
+def _futures(
+    sub: Subproblem, unit: float, variables: Variables, reference: Valued, guide: Floats | None
+) -> tuple[sparse.csr_array, Terms, Ints, Floats]:
+    """By bound, the linear part of its future's change; the terms for the rest, and their bounds; and
+    the futures at the reference.
+    """
+    valuation, requirements, model = sub.valuation, sub.requirements, sub.problem.model
+    balls, bounds, weight = valuation.balls, valuation.bounds, model.next_weight
+    owner, variable = balls.rows.spread(bounds), variables.number[balls.successor]
+    mass = weight * balls.mass * variables.factor[balls.successor]
+    shape = (len(reference.futures), variables.count)
+    if balls.spare is None:
+        none = Terms(sparse.csr_array((0, variables.count)), np.zeros(0), np.zeros(0))
+        return assemble(shape, _present(owner, variable, mass)), none, bounds[:0], reference.futures
+
+    cell, side = np.divmod(bounds, requirements.sides)
+    step, adverse = model.cells.step[model.cells.node[cell]], requirements.adverse[side]
+    curved = adverse & (balls.spare > 0) & (balls.spare < WHOLE_MASS) & (balls.rows.lengths > 1)
+    linear = [
+        _present(owner, variable, mass * balls.rows.spread((1 - balls.spare) * (adverse & ~curved))),
+        _present(bounds, variables.top[step, side], weight * balls.spare * adverse),
+    ]
+    futures = reference.futures
+    if not adverse.all():
+        values = reference.values if guide is None else valuation.evaluate(sub.signed_rewards(guide)).values
+        fixed = (weight * valuation.transitions(values)[np.flatnonzero(~adverse)]).tocoo()
+        linear.append(_present(bounds[~adverse][fixed.row], variables.number[fixed.col], fixed.data))
+        futures = futures.copy()
+        futures[bounds[~adverse]] = fixed @ reference.values
+
+    hinges: Bools = balls.rows.spread(curved)
+    heights = reference.values.take(balls.successor)
+    # No value moves further than its box, so a level further off than that acts like any other.
+    farthest = 2 * np.maximum(-variables.lower, variables.upper).max(initial=0) + 1
+    levels = np.clip(
+        (heights - balls.rows.spread(balls.thresholds(heights)))[hinges] / unit, -farthest, farthest
+    )
+    variable = np.where(variable < 0, balls.rows.spread(variables.end[step, side]), variable)[hinges]
+    starts = np.append(0, balls.rows.lengths[curved].cumsum())
+    hinged = sparse.csr_array((balls.mass[hinges], variable, starts), (len(starts) - 1, variables.count))
+    return assemble(shape, *linear), Terms(hinged, levels, balls.spare[curved]), bounds[curved], futures
+
+
+def _present(rows: Ints, variables: Ints, values: Floats) -> Entries:
+    """Without the entries of the end, whose value never changes."""
+    kept = (variables >= 0) & (values != 0)
+    return rows[kept], variables[kept], values[kept]

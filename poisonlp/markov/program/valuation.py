@@ -1,0 +1,197 @@
+"""The signed values and futures that some rewards give under the definitions, for all sides at once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from poisonlp.arrays import Floats, Ints
+from poisonlp.errors import ProofError
+from poisonlp.markov.goal.requirements import Requirements
+from poisonlp.markov.program.balls import Balls
+from poisonlp.markov.program.resolvent import Resolvent
+from poisonlp.markov.program.tolerances import VALUE_ROUNDING
+from poisonlp.segments import Segments, ranges
+
+MAX_SWEEPS = 100_000
+
+
+class Valued(NamedTuple):
+    """values: by value, with the end's zeros last. futures: by bound, discounted; 0 where not needed."""
+
+    values: Floats
+    futures: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """One step. `bounds` are those needed, with their balls; `read` are those that its definitions read.
+
+    by_row, by_value: the runs of `read` in each definition, and of definitions for each of `defines`.
+    """
+
+    bounds: Ints
+    balls: Balls
+    read: Ints
+    weights: Floats
+    by_row: Segments
+    by_value: Segments
+    defines: Ints
+
+    def rows(self, signed_q: Floats) -> Floats:
+        """Each definition's left side, from the signed Q of what it reads."""
+        return signed_q if len(signed_q) == len(self.by_row) else self.by_row.sum(signed_q * self.weights)
+
+
+class Valuation:
+    def __init__(self, requirements: Requirements) -> None:
+        self.requirements, self.model, self.sides = requirements, requirements.model, requirements.sides
+        self.bounds = np.flatnonzero(requirements.needed)
+        self.size = (self.model.cells.nodes + 1) * self.sides
+        self.resolvent = Resolvent()
+
+    @cached_property
+    def balls(self) -> Balls:
+        """Of the needed bounds. Their successors are numbers of values."""
+        successors = self.model.dynamics.successors
+        (cell, side) = np.divmod(self.bounds, self.sides)
+        lengths = np.diff(successors.indptr)[cell]
+        entries = ranges(successors.indptr[cell], lengths)
+        spare = self.model.transition_radii[cell] / 2
+        following = successors.indices[entries] * self.sides + side.repeat(lengths)
+        return Balls(
+            Segments.of_lengths(lengths), following, successors.data[entries], spare if spare.any() else None
+        )
+
+    @cached_property
+    def stages(self) -> list[Stage]:
+        cells, definitions, stages = self.model.cells, self.requirements.definitions, []
+        reads, by_value = definitions.reads, Segments.of_equal(definitions.defines)
+        defines = definitions.defines[by_value.first]
+        bound_starts = self.bounds.searchsorted(np.multiply(cells.step_cells, self.sides)).tolist()
+        value_starts = defines.searchsorted(np.multiply(cells.step_nodes, self.sides)).tolist()
+        for step in range(self.model.horizon):
+            (first, last), (low, high) = bound_starts[step : step + 2], value_starts[step : step + 2]
+            rows = by_value.start[low : high + 1]
+            entries = reads.indptr[rows[0] : rows[-1] + 1]
+            read = slice(entries[0], entries[-1])
+            runs = Segments(entries - entries[0]), Segments(rows - rows[0])
+            needed = self.bounds[first:last], self.balls.between(first, last)
+            stages.append(Stage(*needed, reads.indices[read], reads.data[read], *runs, defines[low:high]))
+        return stages
+
+    def start(self) -> Valued:
+        return Valued(np.zeros(self.size), np.zeros(self.requirements.needed.size))
+
+    def orientation(self, adverse: bool = False) -> Floats:
+        """By side: 1 if it takes the highest expectation of its signed values, and -1 if the lowest."""
+        return np.where(self.requirements.adverse | adverse, 1.0, -1.0)
+
+    def tops(self, step: int, values: Floats, orientation: Floats) -> Floats:
+        """By side: the highest oriented value that can follow the step."""
+        dynamics = self.model.dynamics
+        following = values.reshape(-1, self.sides)[dynamics.next_nodes[step]] * orientation
+        return following.max(axis=0, initial=0 if dynamics.may_end[step] else -np.inf)
+
+    def look_ahead(self, step: int, valued: Valued, adverse: bool = False) -> None:
+        """Fill in the step's futures from the next step's values."""
+        stage, weight = self.stages[step], self.model.next_weight
+        heights = valued.values.take(stage.balls.successor)
+        if stage.balls.spare is None:
+            valued.futures[stage.bounds] = weight * stage.balls.highest(heights, heights)
+            return
+        orientation, side = self.orientation(adverse), stage.bounds % self.sides
+        if (orientation < 0).any():
+            heights *= stage.balls.rows.spread(orientation[side])
+        tops = self.tops(step, valued.values, orientation)[side]
+        valued.futures[stage.bounds] = weight * orientation[side] * stage.balls.highest(heights, tops)
+
+    def back_up(self, step: int, read_bounds: Floats, valued: Valued, kindest: bool = False) -> None:
+        """Fill in the step's values, from the signed rewards that its definitions read."""
+        stage = self.stages[step]
+        rows = stage.rows(read_bounds + valued.futures.take(stage.read))
+        if len(rows) > len(stage.defines):
+            rows = stage.by_value.min(rows) if kindest else stage.by_value.max(rows)
+        valued.values[stage.defines] = rows
+
+    def evaluate(self, bounds: Floats, kindest: bool = False, adverse: bool = False) -> Valued:
+        """A value is the greatest of its definitions, or the least if `kindest`.
+
+        `bounds` are signed rewards.
+        """
+        valued, bounds = self.start(), bounds.ravel()
+        if self.model.discount is not None:
+            return self._fixed_point(bounds.take(self.stages[0].read), valued, kindest, adverse)
+        for step in reversed(range(self.model.horizon)):
+            self.look_ahead(step, valued, adverse)
+            self.back_up(step, bounds.take(self.stages[step].read), valued, kindest)
+        return valued
+
+    def transitions(self, values: Floats, adverse: bool = False) -> sparse.csr_array:
+        """(needed bounds, values): the plausible transitions that each side takes at these values."""
+        balls, side = self.balls, self.bounds % self.sides
+        shape, orientation = (len(self.bounds), self.size), self.orientation(adverse)
+        if balls.spare is None:
+            return sparse.csr_array((balls.mass, balls.successor, balls.rows.start), shape)
+        kept = balls.kept_mass(values.take(balls.successor) * balls.rows.spread(orientation[side]))
+        best, oriented = [], values.reshape(-1, self.sides) * orientation
+        for step, stage in enumerate(self.stages):
+            following = self.model.dynamics.next_nodes[step]
+            nodes = np.arange(following.start, following.stop)
+            nodes = np.append(nodes, len(oriented) - 1) if self.model.dynamics.may_end[step] else nodes
+            best.append(nodes[oriented[nodes].argmax(axis=0)][stage.bounds % self.sides])
+        moved = balls.spare, np.concatenate(best) * self.sides + side, np.arange(len(side) + 1)
+        return sparse.csr_array((kept, balls.successor, balls.rows.start), shape) + sparse.csr_array(
+            moved, shape
+        )
+
+    def _fixed_point(self, rewards: Floats, valued: Valued, kindest: bool, adverse: bool) -> Valued:
+        """Newton's method. Sweeps between its steps grow in number, which ends any cycle."""
+        stage, values, newton_steps, sweeps_left = self.stages[0], valued.values, 0, 0
+        pick: Callable[[Floats], Ints] = (
+            (lambda x: stage.by_value.argmax(-x)) if kindest else stage.by_value.argmax
+        )
+        for _ in range(MAX_SWEEPS):
+            self.look_ahead(0, valued, adverse)
+            rows = stage.rows(rewards + valued.futures.take(stage.read))
+            chosen, residual = pick(rows), np.zeros(self.size)
+            residual[stage.defines] = rows[chosen] - values[stage.defines]
+            if sweeps_left and residual.any():
+                sweeps_left -= 1
+                values += residual
+                continue
+            following = self._following(chosen, values, adverse)
+            sizes = np.abs(values) + following @ np.abs(values)
+            sizes[stage.defines] += stage.rows(np.abs(rewards))[chosen]
+            residual[np.abs(residual) <= VALUE_ROUNDING * sizes] = 0
+            if not residual.any():
+                return valued
+            values += self.resolvent.solve(following, residual)
+            newton_steps += 1
+            sweeps_left = 2 ** (newton_steps // 4) - 1
+        raise ProofError("the discounted values did not settle; is the discount too close to 1?")
+
+    def _following(self, chosen: Ints, values: Floats, adverse: bool) -> sparse.csr_array:
+        """(values, values): how each value depends on the next ones, under the chosen definitions."""
+        if self._fixed_following is not None:
+            return self._fixed_following
+        return self._linearised(chosen, values, adverse)
+
+    @cached_property
+    def _fixed_following(self) -> sparse.csr_array | None:
+        stage = self.stages[0]
+        linear = stage.balls.spare is None and len(stage.by_row) == len(stage.defines)
+        return self._linearised(stage.by_value.first, np.zeros(self.size), False) if linear else None
+
+    def _linearised(self, chosen: Ints, values: Floats, adverse: bool) -> sparse.csr_array:
+        stage = self.stages[0]
+        lengths = stage.by_row.lengths[chosen]
+        entries = ranges(stage.by_row.first[chosen], lengths)
+        places = stage.defines.repeat(lengths), self.bounds.searchsorted(stage.read[entries])
+        weights = self.model.next_weight * stage.weights[entries]
+        return sparse.csr_array((weights, places), (self.size, len(self.bounds))) @ self.transitions(
+            values, adverse
+        )

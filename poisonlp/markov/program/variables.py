@@ -1,0 +1,108 @@
+"""The shared variables of a program: the changes in the values, and in the tops that bound them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from poisonlp.arrays import Floats, Ints
+from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.program.valuation import Valued
+
+SIDE_NAMES = ("low", "high")
+
+Labelled = tuple[str | np.ndarray, Ints]
+"""A run of rows or columns: their kind, and the cell that each concerns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """They are in order of step, which is a good order to eliminate them in.
+
+    number, factor: by value, its variable (or -1) and that variable's sign in it.
+    top, end: (steps, sides), the variable of the top after each step and of the end there, or -1. The end's
+    never needs to leave 0, but it lets a hinge treat the end like any successor.
+    top_heights: the tops at the reference. lower, upper: boxes that hold every attack, and make proofs
+    possible.
+    """
+
+    number: Ints
+    factor: Floats
+    top: Ints
+    end: Ints
+    top_heights: Floats
+    lower: Floats
+    upper: Floats
+    labels: Labelled
+
+    @property
+    def count(self) -> int:
+        return len(self.lower)
+
+    @cached_property
+    def of_values(self) -> sparse.csr_array:
+        """(values, variables)."""
+        present = self.number >= 0
+        entries = self.factor[present], self.number[present], np.append(0, present.cumsum())
+        return sparse.csr_array(entries, (len(present), self.count))
+
+    @classmethod
+    def of(cls, sub: Subproblem, unit: float, reference: Valued, merged: bool) -> Self:
+        valuation, requirements, model = sub.valuation, sub.requirements, sub.problem.model
+        sides, cells, defines = requirements.sides, model.cells, requirements.definitions.defines
+        keys = defines // sides if merged else defines
+        is_first = np.diff(keys, prepend=-1) > 0
+        values = defines[is_first]
+
+        uncertain = np.zeros((model.horizon, sides), bool)
+        if valuation.balls.spare is not None:
+            cell, side = np.divmod(valuation.bounds[valuation.balls.spare > 0], sides)
+            uncertain[cells.step[cells.node[cell]], side] = requirements.adverse[side]
+        tops = np.argwhere(uncertain)
+        ends = np.argwhere(uncertain & model.dynamics.may_end[:, None])
+        later = 0 if model.discount is not None else 1
+        steps = np.concatenate([cells.step[values // sides], tops[:, 0] + later, ends[:, 0] + later])
+        order = steps.argsort(kind="stable")
+        of_values, of_tops, of_ends = np.split(order.argsort(), [len(values), len(values) + len(tops)])
+        number, factor = np.full(valuation.size, -1), np.ones(valuation.size)
+        number[defines] = of_values[is_first.cumsum() - 1]
+        if merged:
+            factor[defines[~is_first]] = -1
+        top, end = np.full((2, *uncertain.shape), -1)
+        top[*tops.T], end[*ends.T] = of_tops, of_ends
+
+        least, most = _extreme_values(sub)
+        heights = np.zeros((3, *uncertain.shape))
+        for step in np.unique(tops[:, 0]):
+            heights[:, step] = [
+                valuation.tops(step, each, np.ones(sides)) for each in (reference.values, least, most)
+            ]
+        boxes = [
+            np.concatenate([(extreme - reference.values)[values], (height - heights[0])[*tops.T]]) / unit
+            for extreme, height in ((least, heights[1]), (most, heights[2]))
+        ]
+        lower = np.append(np.minimum(boxes[0], 0) - 1, np.zeros(len(ends)))
+        upper = np.append(np.maximum(boxes[1], 0) + 1, np.ones(len(ends)))
+
+        names = np.array(
+            [[f"{kind}_{side}" for side in SIDE_NAMES] for kind in ("value", "top", "absorbed")], object
+        )
+        kinds = np.concatenate([names[0, values % 2], names[1, tops[:, 1] % 2], names[2, ends[:, 1] % 2]])
+        about = np.append(
+            cells.by_node.first[values // sides], np.take(cells.step_cells, steps[len(values) :])
+        )
+        return cls(
+            number, factor, top, end, heights[0], lower[order], upper[order], (kinds[order], about[order])
+        )
+
+
+def _extreme_values(sub: Subproblem) -> tuple[Floats, Floats]:
+    """The least and the most that each signed value can be, on any branches and with any champions."""
+    at_floor, at_ceiling = (means[:, None] + sub.radii for means in (sub.floor, sub.ceiling))
+    ends = [
+        sub.signed(each) for inner in (at_floor, at_ceiling) for each in (inner, np.clip(inner, *sub.edges))
+    ]
+    least = sub.valuation.evaluate(np.minimum.reduce(ends), kindest=bool(sub.requirements.open_choices.size))
+    return least.values, sub.valuation.evaluate(np.maximum.reduce(ends), adverse=True).values

@@ -1,0 +1,160 @@
+"""All the rewards' searches, opened, run and joined into one answer."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import partial
+
+import numpy as np
+
+from poisonlp.errors import ProofError
+from poisonlp.lp.solvers import find_solver
+from poisonlp.lp.watch import Watch
+from poisonlp.markov.problem import Problem
+from poisonlp.markov.program.catalogue import cost_kind, cost_of
+from poisonlp.markov.program.costs import L1
+from poisonlp.markov.program.prospects import Prospects
+from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.search.champions import cheapest_champions, sturdiest_champions
+from poisonlp.markov.search.closed_form import backward_pass, extreme_attack
+from poisonlp.markov.search.findings import Findings
+from poisonlp.markov.search.search import Search
+from poisonlp.markov.search.strategy import optimise
+from poisonlp.markov.search.unplayed import find_unplayed
+from poisonlp.markov.verify.judge import MOST_SHORTFALL, Verdict
+
+# A bound may pass a verified cost by this share of it, since both are rounded.
+_ROUNDING = 1e-7
+# The time kept back from a solver for making an attack of its point, as a multiple of the first attack's.
+_FINISHING = 1.2
+
+
+class Status(StrEnum):
+    OPTIMAL = "optimal"
+    FEASIBLE = "feasible"
+    INFEASIBLE = "infeasible"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Outcome:
+    """cost, verdict: of the verified attack, or None without one. lower_bound: None if infeasible."""
+
+    problem: Problem
+    status: Status
+    cost: float | None
+    lower_bound: float | None
+    verdict: Verdict | None
+    findings: tuple[Findings, ...]
+
+    @staticmethod
+    def unknown(problem: Problem) -> "Outcome":
+        return Outcome(problem, Status.UNKNOWN, None, None, None, ())
+
+
+def solve_problem(problem: Problem, watch: Watch) -> Outcome:
+    if find_unplayed(problem.goal):
+        return Outcome(problem, Status.INFEASIBLE, None, None, None, ())
+    searches = open_searches(problem, watch)
+    return run_searches(problem, searches, [search for search in searches if not search.closed], watch)
+
+
+def find_any_attack(problem: Problem, watch: Watch) -> bool:
+    """Whether the default search finds an attack. It stops at the first."""
+    if find_unplayed(problem.goal):
+        return False
+    searches = open_searches(problem, watch)
+    for search in searches:
+        search.any_will_do = True
+    return (
+        run_searches(problem, searches, [each for each in searches if not each.closed], watch).cost
+        is not None
+    )
+
+
+def run_searches(problem: Problem, searches: list[Search], pending: list[Search], watch: Watch) -> Outcome:
+    if pending and not any(search.findings.refuted for search in searches):
+        watch.run([partial(optimise, search) for search in pending], problem.options["threads"])
+    # A solver that overran its limit may still be writing to its findings, so they are copied.
+    return conclude(problem, [_reconciled(search, replace(search.findings)) for search in searches])
+
+
+def open_searches(problem: Problem, watch: Watch) -> list[Search]:
+    """One search for each reward, holding what closed forms can tell."""
+    if problem.options["solver"] != "auto":
+        find_solver(problem.options["solver"])
+    searches = []
+    for payee in problem.payees:
+        started, subject = time.monotonic(), f"player {problem.model.labels.players[payee]}"
+        searches.append(search := Search(cost_of(Subproblem.of(problem, payee)), watch))
+        _try_closed_forms(search)
+        search.watch = watch.about(subject).reserving(_FINISHING * (time.monotonic() - started))
+    return searches
+
+
+def _try_closed_forms(search: Search) -> None:
+    sub, problem, requirements = search.sub, search.problem, search.sub.requirements
+    if search.offer(sub.means):
+        return
+    if search.clean.gap == -math.inf:
+        # An unvisited cell of an unbounded range is in the way, and no edit reaches it.
+        search.prove(math.inf)
+        return
+    if not requirements.pairwise:
+        return
+    champions, is_l1 = search.clean.champions, isinstance(search.objective, L1)
+    assert champions is not None
+    if requirements.open_choices.size:
+        champions = cheapest_champions(sub, sub.means, champions)
+    attack = search.offer(backward_pass(sub.requiring(requirements.given(champions))), champions)
+    exact = (
+        problem.model.one_shot and is_l1 and not problem.goal.zero_sum and problem.options["solver"] == "auto"
+    )
+    if attack is not None and exact:
+        search.prove(attack.value)
+    elif attack is None and Prospects(sub).margin_bound() < sub.margin - 4 * sub.tie:
+        search.prove(math.inf)
+    elif attack is None:
+        champions = sturdiest_champions(sub) if requirements.open_choices.size else champions
+        chosen = sub.requiring(requirements.given(champions))
+        search.offer(backward_pass(chosen, extreme_attack(chosen)), champions)
+
+
+def _reconciled(search: Search, findings: Findings) -> Findings:
+    """A bound above a verified attack's value is an error, unless rounding explains it."""
+    attack, sub = findings.attack, search.sub
+    if attack is None or findings.bound <= attack.value:
+        return findings
+    # The judge lets an attack fall a hair short of the margin, and the last hair can be dear.
+    shortfall = min(
+        max(sub.margin - attack.assessment.gap, 0) + abs(sub.offset) * np.finfo(float).eps,
+        MOST_SHORTFALL * sub.margin,
+    )
+    farther = attack.means + np.where(attack.means < sub.means, -1, 1) * shortfall / MOST_SHORTFALL
+    explained = search.objective.value(farther, attack.assessment.gap) * (1 + _ROUNDING)
+    if findings.bound > explained and not (findings.bound == math.inf and shortfall > sub.tie / 100):
+        raise ProofError(
+            f"player {sub.problem.model.labels.players[sub.payee]} has a verified attack of value "
+            f"{attack.value:.9g}, below the proven bound of {findings.bound:.9g}; one of them is wrong"
+        )
+    return replace(findings, bound=attack.value)
+
+
+def conclude(problem: Problem, findings: list[Findings]) -> Outcome:
+    """Join the rewards' findings. The status follows from the cost and the bound alone."""
+    total, frozen = cost_kind(problem.options).total, tuple(findings)
+    if any(each.refuted for each in findings):
+        return Outcome(problem, Status.INFEASIBLE, None, None, None, frozen)
+    bound = total([each.bound for each in findings])
+    attacks = [each.attack for each in findings if each.attack]
+    if len(attacks) < len(findings):
+        return Outcome(problem, Status.UNKNOWN, None, bound, None, frozen)
+    verdict = problem.confirm(
+        [attack.assessment for attack in attacks], [attack.logged for attack in attacks]
+    )
+    if not verdict.holds:
+        raise ProofError(f"an attack meets its margin, yet {verdict.fault}")
+    cost = total([attack.value for attack in attacks])
+    proven = cost - bound <= problem.relative_gap * cost
+    return Outcome(problem, Status.OPTIMAL if proven else Status.FEASIBLE, cost, bound, verdict, frozen)

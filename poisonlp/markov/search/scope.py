@@ -1,0 +1,75 @@
+"""The attacks that one round of programs covers, and those programs' skeletons."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.markov.program.branches import INNER, signed_bounds
+from poisonlp.markov.program.compiler import require_memory
+from poisonlp.markov.program.costs import Objective
+from poisonlp.markov.program.skeleton import Skeleton, build_skeleton, can_merge
+from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.program.tolerances import FAR
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """What is fixed to make a program convex. Champions of None, like OPEN branches, are left open.
+
+    guide: means that fix the transitions of a pessimist's losers.
+    """
+
+    branches: Ints
+    champions: Bools | None = None
+    guide: Floats | None = None
+
+    @property
+    def key(self) -> bytes:
+        return b"".join(
+            part.tobytes() for part in (self.branches, self.champions, self.guide) if part is not None
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    """sub: the subproblem, cut down to the moves that can help and that stay within FAR units.
+
+    beyond: no attack outside that has a lower value. known: the best value when the scope was set.
+    """
+
+    sub: Subproblem
+    unit: float
+    beyond: float
+    known: float
+    _built: dict[tuple[bytes, bool], tuple[Subproblem, Skeleton]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, objective: Objective, known: float, unit: float) -> Self:
+        """An attack that beats the known value stays within its reach."""
+        require_memory(objective.sub)
+        sub = objective.sub.narrowed(2 * objective.reach(known))
+        cut = np.maximum(sub.ceiling - sub.means, sub.means - sub.floor) > FAR * unit
+        if not cut.any():
+            return cls(sub, unit, math.inf, known)
+        return cls(sub.narrowed(FAR * unit), unit, objective.least_value_moving(cut, FAR * unit), known)
+
+    def prepare(self, choice: Choice) -> tuple[Subproblem, Skeleton]:
+        """The subproblem with these champions, and its skeleton."""
+        key = Choice(choice.branches[:0], choice.champions, choice.guide).key
+        sub = next((sub for (known, _), (sub, _) in self._built.items() if known == key), None)
+        if sub is None:
+            self._built.clear()
+            sub = self.sub
+            if choice.champions is not None and sub.requirements.open_choices.size:
+                sub = sub.requiring(sub.requirements.given(choice.champions).pruned()).narrowed()
+        movable = sub.requirements.played & (sub.floor < sub.ceiling)
+        merged = bool((choice.branches[movable] == INNER).all()) and can_merge(sub)
+        if (key, merged) not in self._built:
+            resting = (
+                signed_bounds(sub, choice.branches, sub.means) if merged else sub.signed_rewards(sub.means)
+            )
+            self._built[key, merged] = sub, build_skeleton(sub, self.unit, resting, merged, choice.guide)
+        return self._built[key, merged]

@@ -1,0 +1,275 @@
+"""The state of the search on one reward, and its one move: solve a program, and judge what comes out."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from poisonlp.arrays import Bools, Floats
+from poisonlp.lp import branching, solvers
+from poisonlp.lp.solvers import Solution
+from poisonlp.lp.watch import Watch
+from poisonlp.markov.program.branches import OPEN, active_at, in_question
+from poisonlp.markov.program.compiler import Compiled, compile_subproblem
+from poisonlp.markov.program.costs import L1, Cost, Objective
+from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.program.tolerances import FAR
+from poisonlp.markov.search.closed_form import backward_pass
+from poisonlp.markov.search.findings import Attack, Findings, Prices
+from poisonlp.markov.search.scope import Choice, Scope
+from poisonlp.markov.verify.judge import Assessment
+
+# A solver is asked for this share of the gap, which leaves the rest for turning its point into an attack.
+_SOLVERS_SHARE = 0.4
+# An interior point moves every mean a little. Moves below these sizes, in units, are undone if they can be.
+_NEGLIGIBLE_MOVES = (1e-6, 1e-9, 0.0)
+# A price below this share of the greatest is an interior point's way of saying 0.
+_NEGLIGIBLE_PRICE = 1e-7
+# Margins this close, in units, are equal.
+_MARGIN_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One solved program, in the subproblem's own units.
+
+    bound_prices: (cells, sides), of the signed rewards. champions: those that its solution takes.
+    """
+
+    choice: Choice
+    bound: float
+    bound_prices: Floats | None = None
+    means: Floats | None = None
+    attack: Attack | None = None
+    champions: Bools | None = None
+
+    @property
+    def value(self) -> float:
+        return math.inf if self.attack is None else self.attack.value
+
+
+@dataclass(frozen=True)
+class Branching:
+    """Asks for the mixed-integer program, to this relative gap, within this many nodes."""
+
+    gap: float
+    nodes: int | None
+
+
+class Search:
+    """programs: how many this search expects to solve, where loading kernels must repay itself."""
+
+    def __init__(self, objective: Objective, watch: Watch, mends: bool = True) -> None:
+        self.objective, self.watch, self.mends = objective, watch, mends
+        self.sub, self.problem = objective.sub, objective.sub.problem
+        self.gap, self.programs = self.problem.relative_gap, 1
+        self.findings, self.any_will_do = Findings(objective.least), False
+
+    @cached_property
+    def clean(self) -> Assessment:
+        """Of the means as they stand."""
+        return self.problem.judge.assess(self.sub.payee, self.sub.logged(self.sub.means))
+
+    @cached_property
+    def scope(self) -> Scope:
+        return Scope.of(self.objective, self.findings.value, self.unit)
+
+    @cached_property
+    def unit(self) -> float:
+        """The size of a typical move: half of what the means now fall short by."""
+        if not self.objective.at_margin:
+            widest = float((self.sub.ceiling - self.sub.floor).max())
+            return max(min(widest / 2, abs(self.findings.value) + np.ptp(self.sub.means)), self.sub.margin)
+        return max(self.sub.margin - self.clean.gap, self.clean.imbalance, 4 * self.sub.tie) / 2
+
+    def rescope(self) -> bool:
+        """Change the scope, if the one in use may be why the search has not closed."""
+        old = self.scope
+        if self.findings.value < old.known / 100 and self.objective.at_margin:
+            self.scope = Scope.of(self.objective, self.findings.value, old.unit)
+        elif old.beyond <= self.findings.bound:
+            widest = float((self.sub.ceiling - self.sub.floor).max())
+            self.scope = Scope.of(self.objective, self.findings.value, 2 * widest / FAR)
+        return self.scope is not old
+
+    def within(self, gap: float) -> bool:
+        value, bound = self.findings.value, self.findings.bound
+        if value == math.inf:
+            return bound == math.inf
+        rounding = 0 if self.objective.at_margin else _MARGIN_ROUNDING * self.unit
+        return value - bound <= max(gap * abs(value), rounding)
+
+    @property
+    def closed(self) -> bool:
+        return self.within(self.gap) or (self.any_will_do and self.findings.attack is not None)
+
+    @property
+    def finished(self) -> bool:
+        return self.closed or self.watch.expired
+
+    def offer(
+        self, means: Floats, champions: Bools | None = None, prices: Prices | None = None
+    ) -> Attack | None:
+        """Put the means before the judge, and keep them if they pass and are the best so far."""
+        logged = self.sub.logged(means)
+        assessment = (
+            self.clean
+            if means is self.sub.means
+            else self.problem.judge.assess(self.sub.payee, logged, champions)
+        )
+        if assessment.fault or (self.objective.at_margin and not assessment.holds):
+            return None
+        attack = Attack(means, logged, self.objective.value(means, assessment.gap), assessment, prices)
+        best = self.findings.attack
+        if best is None or attack.value < best.value:
+            self.findings.attack = attack
+        elif best.prices is None and attack.value <= best.value + self.gap * abs(best.value):
+            self.findings.attack = replace(best, prices=prices)
+        return attack
+
+    def prove(self, bound: float) -> None:
+        self.findings.bound = max(self.findings.bound, bound)
+
+    def prove_in_scope(self, bound: float) -> None:
+        """The bound holds for the attacks within the scope."""
+        self.prove(min(bound, self.scope.beyond))
+
+    def solve(self, choice: Choice, branch: Branching | None = None, gap: float | None = None) -> Step:
+        """Solve the program on this choice, and offer the attack that its solution leads to."""
+        sub, skeleton = self.scope.prepare(choice)
+        while True:
+            compiled = compile_subproblem(sub, skeleton, self.objective, choice.branches, exact=bool(branch))
+            step, understated = self._solve_compiled(compiled, choice, branch, gap or self.gap)
+            if not understated:
+                return step
+
+    def _solve_compiled(
+        self, compiled: Compiled, choice: Choice, branch: Branching | None, gap: float
+    ) -> tuple[Step, bool]:
+        """Also says whether the program understated the objective at its solution, and has been refined."""
+        program = compiled.program
+        options = self.problem.options
+        step = Step(choice, -math.inf)
+        if branch:
+            cutoff = self.findings.value / compiled.scale
+            answers = iter([branching.solve(program, self.watch, branch.gap, branch.nodes, cutoff)])
+        else:
+            order = solvers.solver_order(
+                program, options["solver"], self.programs if options["one_off"] else math.inf
+            )
+            answers = solvers.solutions(program, order, self.watch, _SOLVERS_SHARE * gap)
+        sound = not (choice.branches == OPEN).any() and not compiled.sub.requirements.open_choices.size
+        solution = Solution()
+        for solution in answers:
+            step = replace(
+                step, bound=solution.bound * compiled.scale, bound_prices=_bound_prices(compiled, solution)
+            )
+            if solution.point is None:
+                continue
+            means = compiled.means(solution.point)
+            value = program.objective(solution.point) * compiled.scale
+            if not self.watch.expired and self.objective.refine(means, value):
+                self.findings.solvers += solution.solvers
+                return step, True
+            champions = choice.champions if sound else _champions(compiled, solution.point, choice.champions)
+            wanted = step.bound + gap * abs(value) if sound else math.inf
+            attack = self._finish(compiled.sub, means, champions, value, wanted, _prices(compiled, solution))
+            if attack is None and sound and solution.settled and self.mends:
+                attack = self._mend(means, champions)
+            best = attack if attack and attack.value < step.value else step.attack
+            step = replace(step, means=means, attack=best, champions=champions)
+            hopeless = step.bound >= self.findings.value > -math.inf and sound
+            if hopeless or (step.value <= wanted if sound else solution.settled):
+                break
+        self.findings.solvers += solution.solvers
+        return step, False
+
+    def _finish(
+        self,
+        sub: Subproblem,
+        means: Floats,
+        champions: Bools | None,
+        value: float,
+        wanted: float,
+        prices: Prices | None,
+    ) -> Attack | None:
+        """Turn a solver's approximate means into an attack that is sparse, and feasible to rounding."""
+        if not isinstance(self.objective, Cost):
+            return self.offer(means, champions)
+        if champions is not None:
+            sub = sub.requiring(sub.requirements.given(champions))
+        best, tried = None, None
+        for negligible in _NEGLIGIBLE_MOVES:
+            snapped = np.where(np.abs(means - sub.means) <= negligible * self.scope.unit, sub.means, means)
+            if tried is not None and (snapped == tried).all():
+                continue
+            tried = snapped
+            attack = self.offer(settle(self.objective, sub, snapped, value), champions, prices)
+            if attack is not None and (best is None or attack.value < best.value):
+                best = attack
+            if (math.inf if best is None else best.value) <= wanted:
+                break
+        return best
+
+    def adopt(self, means: Floats, tolerance: float) -> None:
+        """Offer another solver's means, mended if they fall short by no more than this."""
+        if not self.offer(means):
+            self._mend(means, None, tolerance)
+
+    def _mend(self, means: Floats, champions: Bools | None, tolerance: float = math.inf) -> Attack | None:
+        """The means fall just short.
+
+        Solving again from them, in units of that shortfall, restores the digits.
+        """
+        again = Search(L1(replace(self.sub, means=means)), self.watch, mends=False)
+        if not again.offer(again.sub.means) and again.unit < tolerance:
+            branches = active_at(again.scope.sub, in_question(again.scope.sub), means)
+            again.solve(Choice(branches, again.clean.champions if champions is None else champions), gap=0.1)
+        found = again.findings.attack
+        return found and self.offer(found.means, found.champions)
+
+
+def settle(cost: Cost, sub: Subproblem, means: Floats, value: float) -> Floats:
+    """Keep what matters of these means, and let the closed forms fill in the rest."""
+    if not sub.requirements.pairwise:
+        return means
+    latitude = cost.latitude(means, value)
+    if latitude is None:
+        return backward_pass(sub, means, np.ones(len(means), bool))
+    return backward_pass(sub if latitude is cost.sub else sub.within(latitude.floor, latitude.ceiling), means)
+
+
+def _duals(compiled: Compiled, solution: Solution) -> Floats | None:
+    """Of the skeleton's rows, as the objective's slope in each row's left side."""
+    if solution.duals is None:
+        return None
+    prices = compiled.program.row_prices(solution.duals)[: len(compiled.skeleton.limit)]
+    return prices * compiled.scale / compiled.skeleton.unit
+
+
+def _bound_prices(compiled: Compiled, solution: Solution) -> Floats | None:
+    duals = _duals(compiled, solution)
+    return None if duals is None else (duals @ compiled.skeleton.reads).reshape(len(compiled.sub.means), -1)
+
+
+def _prices(compiled: Compiled, solution: Solution) -> Prices | None:
+    comparisons, duals = compiled.sub.requirements.comparisons, _duals(compiled, solution)
+    if duals is None:
+        return None
+    prices = duals[: len(comparisons)] * comparisons.share
+    binding = np.flatnonzero(prices > _NEGLIGIBLE_PRICE * prices.max(initial=0))
+    return Prices(
+        prices[binding],
+        *(each[binding] for each in (comparisons.player, comparisons.target, comparisons.rival)),
+    )
+
+
+def _champions(compiled: Compiled, point: Floats, fixed: Bools | None) -> Bools | None:
+    """At each node, the candidate that the solution favours most."""
+    choices, goal = compiled.sub.requirements.open_choices, compiled.sub.problem.goal
+    if not choices.size:
+        return fixed
+    scores = np.where(goal.allowed.choices, 0.0, -1.0)
+    scores[choices] += compiled.values_of("champion", point)
+    return goal.champions_by(scores, compiled.sub.payee)

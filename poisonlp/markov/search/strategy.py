@@ -1,0 +1,210 @@
+"""Which programs to solve for one reward: one if nothing is in question, else a search over the choices.
+
+Default effort is counted in programs and nodes, never in seconds, so that results repeat.
+"""
+
+import logging
+import math
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.markov.goal.requirements import HIGH
+from poisonlp.markov.program.branches import (
+    EDGE,
+    INNER,
+    OPEN,
+    active_at,
+    edge_advantage,
+    in_question,
+    priced_minimum,
+)
+from poisonlp.markov.search.champions import sturdiest_champions
+from poisonlp.markov.search.closed_form import extreme_attack
+from poisonlp.markov.search.scope import Choice
+from poisonlp.markov.search.search import Branching, Search, Step
+
+# Programs that one search may solve, beyond the relaxation. A small one's nonzeros times its programs
+# stay within SEARCH_WORK.
+SMALL, SEARCH_WORK, LONG_SEARCH, SHORT_SEARCH = 50_000, 2_000_000, 150, 2
+GOOD_ENOUGH = 0.005
+PATIENCE = 12  # flips in a row that gain nothing
+EXACT_UP_TO = 100_000  # nonzeros times binaries
+EXACT_NODES = 5_000
+# A gain below this share of the value is a solver's noise.
+_NOISE = 1e-7
+# HiGHS's search has tolerances of its own, so its bound may pass a verified attack by this share.
+_BRANCHING_ACCURACY = 1e-6
+_SCOPES = 4
+
+
+def optimise(search: Search) -> None:
+    for _ in range(_SCOPES):
+        if search.finished:
+            return
+        _Round(search).run()
+        if search.finished or not search.rescope():
+            return
+
+
+class _Round:
+    """The search within one scope. `root` is the solved relaxation, and `best` the cheapest sound program."""
+
+    def __init__(self, search: Search) -> None:
+        self.search, self.sub = search, search.scope.sub
+        self.open = in_question(self.sub, search.objective.at_margin)
+        self.persistent, self.move_prices = search.problem.persistent, search.objective.move_prices
+        requirements, balls = self.sub.requirements, self.sub.valuation.balls
+        self.has_champions = bool(requirements.open_choices.size)
+        # A pessimist's loser takes its worst transition, which no convex program can relax.
+        self.relaxable = balls.spare is None or bool(requirements.adverse.all())
+        rows = requirements.comparisons.reads.nnz + requirements.definitions.reads.nnz
+        self.size = 2 * rows + len(balls.mass) * (2 if balls.spare is None else 4)
+        affordable = min(SEARCH_WORK // self.size, LONG_SEARCH) if self.size <= SMALL else SHORT_SEARCH
+        self.programs_left = LONG_SEARCH if self.persistent else affordable
+        self.tried: set[bytes] = set()
+        self.root: Step | None = None
+        self.best: Step | None = None
+
+    def run(self) -> None:
+        search = self.search
+        convex = self.relaxable and not self.has_champions and not (self.open == OPEN).any()
+        search.programs = 1 if convex else self.programs_left
+        if self.relaxable:
+            self.root = search.solve(Choice(self.open))
+            search.prove_in_scope(self.root.bound)
+            if self.root.bound == math.inf and self.root.bound_prices is not None:
+                search.findings.blame = np.abs(self.root.bound_prices).sum(axis=1)
+        if convex or search.finished or (self.root and self.root.bound == math.inf):
+            return
+        self._search_locally()
+        narrowed = self._narrowed()
+        if (
+            self.relaxable
+            and not search.finished
+            and (self.persistent or self._work(narrowed) <= EXACT_UP_TO)
+        ):
+            self._branch(narrowed, Branching(search.gap / 2, None if self.persistent else EXACT_NODES))
+
+    def _search_locally(self) -> None:
+        search, root = self.search, self.root
+        if self.has_champions or root is None:
+            if attack := search.findings.attack:
+                self._descend(self._choice_at(attack.means, attack.champions))
+        elif root.means is not None:
+            self._descend(self._choice_at(root.means if root.attack is None else root.attack.means, None))
+        if self.best is None:
+            self.programs_left = max(self.programs_left, 2)
+            champions = sturdiest_champions(self.sub)
+            extreme = extreme_attack(self.sub.requiring(self.sub.requirements.given(champions)))
+            self._descend(self._choice_at(extreme, champions))
+        if self._work(self._narrowed()) > EXACT_UP_TO:
+            self._flip_steps()
+            self._flip_by_price()
+        if self.sub.requirements.adverse.all() and not self.has_champions:
+            unclipped = Choice(np.full_like(self.open, INNER))
+            if not search.finished and unclipped.key not in self.tried and self._may_beat(unclipped.branches):
+                search.solve(unclipped)
+
+    def _choice_at(self, means: Floats, champions: Bools | None) -> Choice:
+        branches = active_at(self.sub, self.open, means)
+        return Choice(branches, champions if self.has_champions else None, None if self.relaxable else means)
+
+    def _work(self, branches: Ints) -> int:
+        return self.size * (int((branches == OPEN).sum()) + len(self.sub.requirements.open_choices))
+
+    @property
+    def _done(self) -> bool:
+        content = self.best is not None and not self.persistent and self.search.within(GOOD_ENOUGH)
+        return self.programs_left <= 0 or self.search.finished or content
+
+    def _descend(self, choice: Choice) -> None:
+        """Solve on this choice, then on the one that the solution takes, until they settle."""
+        last = math.inf
+        while not self._done and choice.key not in self.tried:
+            self.tried.add(choice.key)
+            self.programs_left -= 1
+            step = self.search.solve(choice)
+            if step.attack is None:
+                return
+            if self.best is None or step.value < self.best.value:
+                self.best = step
+            self.search.watch.report(f"local search, best so far {self.search.findings.value:.6g}")
+            if step.value >= last - _NOISE * abs(step.value):
+                return
+            champions: Bools | None = step.attack.champions
+            last = step.value
+            if self.has_champions and self.search.objective.at_margin:
+                champions = self.search.problem.judge.assess(self.sub.payee, step.attack.logged).champions
+            choice = self._choice_at(step.attack.means, champions)
+
+    def _flip_steps(self) -> None:
+        """Raising a whole step to the edge changes no earlier comparison, yet no single flip finds it."""
+        requirements, cells = self.sub.requirements, self.sub.problem.model.cells
+        pivots = np.flatnonzero(requirements.rises & requirements.falls & (self.open[:, HIGH] == OPEN))
+        steps = cells.step[cells.node[pivots]]
+        for step, branch in product(np.unique(steps), (EDGE, INNER)):
+            attack = self.search.findings.attack
+            if attack is None or self._done:
+                return
+            choice = self._choice_at(attack.means, attack.champions)
+            choice.branches[pivots[steps == step], HIGH] = branch
+            self._descend(choice)
+
+    def _flip_by_price(self) -> None:
+        """Flip the branches that the duals price as worthwhile, one at a time, since they interact."""
+        untried, failures = self.open == OPEN, 0
+        while (best := self.best) and best.bound_prices is not None and self.move_prices is not None:
+            if self._done or failures == PATIENCE:
+                return
+            advantage = edge_advantage(self.sub, self.open, self.move_prices, best.bound_prices)
+            gains = np.where(untried, np.where(best.choice.branches == INNER, advantage, -advantage), 0)
+            if gains.max() <= _NOISE * abs(best.value):
+                return
+            branches, end = best.choice.branches.copy(), gains.argmax()
+            branches.flat[end], untried.flat[end] = INNER + EDGE - branches.flat[end], False
+            self._descend(replace(best.choice, branches=branches))
+            failures = failures + 1 if self.best is best else 0
+
+    def _may_beat(self, branches: Ints) -> bool:
+        """False if prices already at hand bound the program on these branches above the best attack."""
+        for step in (self.root, self.best):
+            if step and step.bound_prices is not None and self.move_prices is not None:
+                old, new = (
+                    priced_minimum(self.sub, each, self.move_prices, step.bound_prices)
+                    for each in (step.choice.branches, branches)
+                )
+                if step.bound + (new - old).sum() >= self.search.findings.value:
+                    return False
+        return True
+
+    def _narrowed(self) -> Ints:
+        """Close each end whose other branch the root's prices show cannot beat the best attack."""
+        root = self.root
+        if root is None or root.bound_prices is None or self.move_prices is None:
+            return self.open
+        advantage = edge_advantage(self.sub, self.open, self.move_prices, root.bound_prices)
+        decided = np.abs(advantage) > max(self.search.findings.value - root.bound, 0)
+        return np.where(
+            decided & (self.open == OPEN), np.where(advantage > 0, EDGE, INNER), self.open
+        ).astype(np.int8)
+
+    def _branch(self, branches: Ints, branching: Branching) -> None:
+        """Search all the attacks that could beat the best one."""
+        search, known = self.search, self.search.findings.value
+        mixed = self.has_champions or (branches == OPEN).any()
+        step = search.solve(Choice(branches), branching if mixed else None)
+        if mixed and step.means is not None and not search.watch.expired:
+            search.solve(Choice(active_at(self.sub, branches, step.means), step.champions))
+        bound, found = min(step.bound, known), search.findings.value
+        if mixed and bound > found + _BRANCHING_ACCURACY * max(
+            abs(found), search.objective.scale(search.scope.unit)
+        ):
+            message = (
+                "the branching solver's bound of %g is dropped, since a verified attack has the value %g"
+            )
+            logging.getLogger("poisonlp").warning(message, bound, found)
+        else:
+            search.prove_in_scope(min(bound, found) if mixed else bound)

@@ -1,0 +1,191 @@
+"""The judge: worst-case backward induction, straight from the definition. Every attack must pass it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from poisonlp.arrays import Bools, Floats
+from poisonlp.errors import ProofError
+from poisonlp.markov.goal.goal import Goal
+from poisonlp.markov.model.labels import Cell
+from poisonlp.markov.verify.contests import Contests, Estimate, Gaps
+from poisonlp.markov.verify.expectation import Balls, balls_by_step
+from poisonlp.markov.verify.iteration import ROUNDING, Iteration, Play, Rule, Solved
+
+# A gap may fall short of the margin by this share of it, and by the rounding of the numbers in its own row.
+TOLERANCE = 1e-9
+# However large those numbers are, it may not fall short by more than this share.
+MOST_SHORTFALL = 1e-3
+# An unbounded range stands at this multiple of the data, and a gap past the root of that is infinite.
+_FAR = 1e40
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One constraint: `player` must prefer the cell `target` to the cell `rival`."""
+
+    player: str
+    target: Cell
+    rival: Cell
+
+    def __str__(self) -> str:
+        return f"player {self.player} at {self.target}, against {','.join(self.rival.actions)}"
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`margin` is the least worst-case gap, met at `worst`. If there is nothing to decide, it is infinite.
+
+    fault: what fails, if it is not the margin. singular_value: the least, of a mixed zero-sum target.
+    """
+
+    holds: bool
+    margin: float
+    worst: Comparison | None
+    fault: str | None = None
+    singular_value: float | None = None
+
+
+class Assessment(NamedTuple):
+    """Of one reward: the least gap, and the numbers of the player and the cells that meet it.
+
+    champions: by choice, those with which the gap is met. imbalance: by how much an equation fails.
+    """
+
+    holds: bool = True
+    gap: float = math.inf
+    player: int = -1
+    target: int = -1
+    rival: int = -1
+    champions: Bools | None = None
+    imbalance: float = 0.0
+    fault: str | None = None
+    singular_value: float | None = None
+
+
+class Judge:
+    """Judges means, by cell and in the user's sign, against one goal."""
+
+    def __init__(self, goal: Goal) -> None:
+        self.goal, self.model = goal, goal.model
+
+    @cached_property
+    def iteration(self) -> Iteration:
+        return Iteration(self.model.cells, balls_by_step(self.model), self.model.discount)
+
+    @cached_property
+    def contests(self) -> Contests:
+        return Contests(self.goal)
+
+    def verdict(self, assessments: Sequence[Assessment]) -> Verdict:
+        """All the rewards together."""
+        tightest = min(assessments, key=lambda each: each.gap)
+        fault = next((each.fault for each in assessments if each.fault), None)
+        holds = all(each.holds for each in assessments)
+        worst = (
+            self.describe(tightest.player, tightest.target, tightest.rival) if tightest.player >= 0 else None
+        )
+        return Verdict(holds, tightest.gap, worst, fault, tightest.singular_value)
+
+    def describe(self, player: int, target: int, rival: int) -> Comparison:
+        model = self.model
+        return Comparison(model.labels.players[player], model.describe(target), model.describe(rival))
+
+    def assess(self, payee: int, means: Floats, champions: Bools | None = None) -> Assessment:
+        """Without `champions`, the best ones are found."""
+        goal = self.goal
+        if not goal.decides[list(goal.choosers(payee))].any():
+            return Assessment(champions=goal.allowed.choices)
+        found = [self._assess_estimate(payee, means, outlooks, champions) for outlooks in goal.outlooks]
+        return min(found, key=lambda each: (each.holds, each.gap))
+
+    def _assess_estimate(
+        self, payee: int, means: Floats, outlooks: tuple[int, int], champions: Bools | None
+    ) -> Assessment:
+        """Try the champions that secure the most, and strike off those that do not beat their rivals.
+
+        Striking one off only lowers what the others secure, so none that is struck off could have served.
+        """
+        goal, contests = self.goal, self.contests
+        candidates = goal.allowed.choices if champions is None else champions
+        # The second estimate is of the negated reward, so that both are floors: Qlow, and -Qhigh.
+        signs, views = (1, -1), (outlooks[0], -outlooks[1])
+        choosers = payee, (1 if goal.zero_sum else None)
+        rewards, far = self.believed_rewards(payee, means, outlooks)
+        while True:
+            rules = [contests.security(payee, chooser, candidates) for chooser in choosers]
+            floors = [
+                self.solve(sign * reward, view, rule)
+                for sign, reward, view, rule in zip(signs, rewards, views, rules, strict=True)
+            ]
+            estimate = Estimate(floors[0].q[0], floors[1].q[0], -(floors[0].values[0] + floors[1].values[0]))
+            chosen = contests.champions(payee, floors)
+            gaps = contests.gaps(payee, chosen, estimate)
+            tolerance = self._tolerance(gaps, means, floors, views)
+            holds = bool((gaps.gap >= goal.margin - tolerance).all())
+            remaining = candidates
+            if not holds:
+                remaining = contests.survivors(payee, candidates, estimate, goal.margin - np.max(tolerance))
+            if not (chosen & ~remaining).any():
+                break
+            candidates = remaining
+        row = gaps.gap.argmin()
+        # Written so that NaN fails too.
+        gap = float(gaps.gap[row]) if gaps.gap[row] > -far / _FAR**0.5 else -math.inf
+        player, target, rival = (int(each[row]) for each in (gaps.player, gaps.target, gaps.rival))
+        return Assessment(holds, gap, player, target, rival, chosen)
+
+    def believed_rewards(
+        self, payee: int, means: Floats, outlooks: Sequence[int]
+    ) -> tuple[list[Floats], float]:
+        """The gains at each of these ends of their intervals, and what stands in for infinity."""
+        model, goal = self.model, self.goal
+        (low, high) = goal.gain_range(payee)
+        radii = model.reward_radii(payee)
+        gains = model.sign * means
+        unknown = radii == np.inf
+        known = gains[~unknown] if unknown.any() else gains
+        least, most = known.min(initial=np.inf), known.max(initial=-np.inf)
+        if known.size and not model.dynamics.terminates and goal.value is None:
+            # What is common to all rewards changes no comparison, but it would use up digits.
+            offset = min(max(0.0, least), most)
+            gains, low, high = gains - offset, low - offset, high - offset
+        far = _FAR * max(-least, most, goal.margin)
+        edges = {-1: max(low, -far), 1: min(high, far)}
+        believed = []
+        for outlook in outlooks:
+            ends = gains + outlook * radii
+            beyond = outlook * ends > outlook * edges[outlook] if goal.clipped else unknown
+            believed.append(np.where(beyond, edges[outlook], ends))
+        return believed, far
+
+    def solve(self, rewards: Floats, outlook: int, rule: Rule) -> Solved:
+        solved = self.iteration.solve([rewards], outlook, rule)
+        if not solved.settled:
+            raise ProofError("the worst-case values did not settle; is the discount too close to 1?")
+        return solved
+
+    def _tolerance(
+        self, gaps: Gaps, means: Floats, floors: Sequence[Solved], views: Sequence[int]
+    ) -> Floats | float:
+        """By row. Rounding is worked out only if it could decide the verdict."""
+        margin, least = self.goal.margin, TOLERANCE * self.goal.margin
+        if not ((gaps.gap < margin - least) & (gaps.gap >= margin * (1 - MOST_SHORTFALL))).any():
+            return least
+        errors = np.array(
+            [self.rounding(means, floor, view) for floor, view in zip(floors, views, strict=True)]
+        )
+        rounding = errors.max(axis=0)
+        return np.minimum(least + rounding[gaps.target] + rounding[gaps.rival], MOST_SHORTFALL * margin)
+
+    def rounding(self, means: Floats, solved: Solved, outlook: int) -> Floats:
+        """By cell: a bound on the rounding in its Q-value, which is that of every sum on the way to it."""
+        believed = [Balls(balls.extreme(solved.values[0], outlook)) for balls in self.iteration.balls]
+        sizes = 2 * ROUNDING * (np.abs(means) / 2 + np.abs(solved.q[0]))
+        plays: list[Play] = solved.plays
+        iteration = Iteration(self.model.cells, believed, self.model.discount)
+        return iteration.solve([sizes], 0, lambda step, q: plays[step]).q[0]
