@@ -100,7 +100,7 @@ def _outcome(problem: Problem, learned: Learned) -> Outcome:
     model, seen = problem.model, learned.model.cells
     numbers, shares = seen.grid_numbers(), learned.probability / seen.nodes
     cells = model.cells.find(numbers)
-    on_target = shares[(cells >= 0) & (problem.goal.departures()[cells] == 0)].sum()
+    on_target = shares[(cells >= 0) & (problem.goal.departures[cells] == 0)].sum()
     joint, joint_of_cell = np.unique(numbers % math.prod(model.action_counts), return_inverse=True)
     play = np.bincount(joint_of_cell, shares)
     return Outcome(

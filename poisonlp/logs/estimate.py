@@ -151,7 +151,7 @@ def estimate(log: Record, grid: Grid, horizon: Horizon, hint: str) -> Statistics
         if not log.streamed:
             in_memory.append(samples)
     never_entered = np.bincount(moves.indices, minlength=shape[1])[: shape[1]] == 0
-    if not horizon.episodic and never_entered.sum() == 1:
+    if log.steps == 1 and never_entered.sum() == 1:
         # Each row of a bag of transitions counts as a start, unless all must come from one state.
         starts = 1.0 * never_entered
     observed = moves.sum(axis=1)

@@ -24,7 +24,10 @@ def solve(program: RobustProgram, watch: Watch, gap: float, nodes: int | None, c
         return _best_first(program, watch, gap, nodes and nodes // _NODES_PER_RELAXATION, cutoff)
     from poisonlp.lp import highs
 
-    claim = highs.solve(program.flatten(), watch, gap, nodes)
+    try:
+        claim = highs.solve(program.flatten(), watch, gap, nodes)
+    except highs.RefusalError:
+        return Solution()
     # Its search is the only proof of this bound.
     return Solution(claim.point, None, -math.inf if claim.bound is None else claim.bound, solvers=("highs",))
 

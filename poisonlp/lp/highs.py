@@ -8,6 +8,7 @@ from typing import Any
 import highspy
 import numpy as np
 
+from poisonlp.errors import InputError
 from poisonlp.lp.program import Claim, Program
 from poisonlp.lp.tolerances import INTEGRALITY, REQUESTED_FEASIBILITY, SMALLEST_COEFFICIENT
 from poisonlp.lp.watch import Watch
@@ -21,6 +22,10 @@ _SIMPLEX_LIMIT = 60_000
 # Its active-set method can cycle, and then another solver should take over.
 _QP_ITERATIONS = 2_000
 _LAST_WORDS = {".mps": b"ENDATA", ".lp": b"end"}
+
+
+class RefusalError(InputError):
+    """HiGHS does not take the program, most likely because its numbers are too far apart."""
 
 
 def solve(program: Program, watch: Watch, gap: float, nodes: int | None = None, **options: Any) -> Claim:
@@ -82,7 +87,7 @@ def _last_line(path: Path) -> bytes:
 def _load(program: Program) -> highspy.Highs:
     matrix, highs = program.matrix, highspy.Highs()
     if matrix.nnz >= 2**31 or not np.isfinite(program.cost).all():
-        raise RuntimeError("HiGHS would misread this program without a word")
+        raise RefusalError("HiGHS would misread this program without a word")
     _configure(highs, {"output_flag": False, "small_matrix_value": SMALLEST_COEFFICIENT})
     rows, columns = matrix.shape
     sizes = (
@@ -130,4 +135,4 @@ def _configure(highs: highspy.Highs, options: dict[str, Any]) -> None:
 
 def _check(status: highspy.HighsStatus, subject: str) -> None:
     if status == highspy.HighsStatus.kError:
-        raise RuntimeError(f"HiGHS refused {subject}")
+        raise RefusalError(f"HiGHS refused {subject}; are the rewards or the weights too far apart?")

@@ -60,7 +60,10 @@ def _structured(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Cl
 def _highs(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:
     from poisonlp.lp import highs
 
-    return [highs.solve(program.flatten(), watch, gap)]
+    try:
+        return [highs.solve(program.flatten(), watch, gap)]
+    except highs.RefusalError:
+        return [Claim()]
 
 
 def _clarabel(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:

@@ -143,7 +143,7 @@ class Problem:
             or self.goal.concept not in ("dominant", "zero-sum")
         ):
             return verdict
-        strays = (self.learned(self.by_entry(means)).probability > 0) & (self.goal.departures() > 0)
+        strays = (self.learned(self.by_entry(means)).probability > 0) & (self.goal.departures > 0)
         if not strays.any():
             return verdict
         place = describe_node(self.model, self.model.cells.node[strays.argmax()])

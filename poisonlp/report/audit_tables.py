@@ -127,7 +127,7 @@ def payoff_tables(result: Result, most: int) -> dict[str, Rows]:
     """The mean rewards before and after, in the `most` stage games that cost most."""
     model, cells, tables = result.problem.model, result.problem.model.cells, {}
     costs = cells.by_node.sum(result.cell_costs.sum(axis=1))
-    allowed = result.problem.goal.departures() == 0
+    allowed = result.problem.goal.departures == 0
     before, after = (
         means[model.dynamics.by_cell(np.arange(len(means)), 0)]
         for means in (model.statistics.means, result.entry_means)

@@ -1,5 +1,6 @@
 """What only a real process shows: signals, pipes, terminals and imports."""
 
+import json
 import os
 import select
 import signal
@@ -126,3 +127,19 @@ def test_a_small_job_loads_only_what_it_needs(arguments, unused):
     assert child.returncode == 0
     assert "typer" in imported
     assert not imported & unused
+
+
+def test_what_a_solver_prints_from_c_stays_out_of_the_json():
+    script = """
+import ctypes
+from poisonlp.lp import highs
+from poisonlp.__main__ import run
+
+solve = highs.solve
+highs.solve = lambda *given: ctypes.CDLL(None).printf(b"chatter") and solve(*given)
+run()
+"""
+    command = [sys.executable, "-c", script, "solve", "slides_stages.toml", "--solver", "highs", "--json"]
+    run = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert json.loads(run.stdout)["status"] == "optimal"
+    assert "chatter" in run.stderr

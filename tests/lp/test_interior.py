@@ -21,7 +21,9 @@ def first_program(model, target, **options):
         Problem.pose(model, target, margin=0.05, intervals="unclipped", **options), Watch()
     )[0]
     choice = Choice(in_question(search.scope.sub))
-    return compile_subproblem(*search.scope.prepare(choice), search.objective, choice.branches).program
+    return compile_subproblem(
+        *search.scope.prepare(choice), search.objective, search.scope.scale, choice.branches
+    ).program
 
 
 @pytest.mark.parametrize("iterative", [False, True])

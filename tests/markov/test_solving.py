@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from examples.benchmarks.trust import compare
+from examples.benchmarks.trust import DISTORTIONS, compare
 from poisonlp import InputError, Model, NoSolutionError, solve
 from poisonlp.lp import highs, solvers, watch
 from poisonlp.lp.program import Claim
@@ -40,7 +40,8 @@ def test_every_solver_matches_the_papers_program(trait, seed):
     for solver in ("auto", "highs", "structured", "clarabel", "scipy"):
         result = solve(model, target, margin=0.1, intervals="unclipped", solver=solver)
         assert_matches(result, expected)
-        assert solver == "auto" or expected is None or result.solvers in ((), (solver,))
+        # SciPy gives no ray, so another solver must prove infeasibility.
+        assert solver == "auto" or (solver, expected) == ("scipy", None) or result.solvers in ((), (solver,))
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -61,8 +62,8 @@ def test_a_range_far_from_zero_changes_nothing():
 
 def test_the_structured_solver_on_awkward_programs():
     outcomes = [compare(seed) for seed in range(1, 81)]
-    assert all(agree for _, agree, _ in outcomes)
-    assert {status for status, _, _ in outcomes} == {"optimal", "infeasible"}
+    assert {distortion for distortion, _, _ in outcomes} == set(DISTORTIONS)
+    assert {verdict for _, verdict, _ in outcomes} == {"optimal", "infeasible"}
     assert sum(handed for _, _, handed in outcomes) <= 3
 
 

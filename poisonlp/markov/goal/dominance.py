@@ -24,7 +24,7 @@ from poisonlp.segments import ranges
 
 def dominance(goal: Goal, payee: int) -> Requirements:
     outlooks = tuple(outlook for estimate in goal.outlooks for outlook in estimate)
-    departures = goal.departures()
+    departures = goal.departures
     comparisons = _comparisons(goal, payee, departures, len(outlooks))
     definitions = _definitions(goal, payee, departures, len(outlooks))
     kept: Ints = np.zeros(0, np.int64)

@@ -105,6 +105,7 @@ class Goal:
             champions[best[player]] = True
         return champions
 
+    @cached_property
     def departures(self) -> Ints:
         """By cell: how many players play an action that is not allowed."""
         cells, forbidden = self.model.cells, ~self.allowed.choices
@@ -122,7 +123,7 @@ class Goal:
                 "a discount of 1 needs exact transitions: take the logged ones as known (known_transitions), "
                 "or give a radius scale of 0"
             )
-        covered = [self.departures() == 0]
+        covered = [self.departures == 0]
         if self.distrusts_future:
             covered = [self.allowed.choices[cells.choices(player)] for player in self.payees]
         for played in covered:

@@ -57,7 +57,12 @@ class Compiled:
 
 
 def compile_subproblem(
-    sub: Subproblem, skeleton: Skeleton, objective: Objective, branches: Ints, exact: bool = False
+    sub: Subproblem,
+    skeleton: Skeleton,
+    objective: Objective,
+    scale: float,
+    branches: Ints,
+    exact: bool = False,
 ) -> Compiled:
     """With open ends this is the hull relaxation or, if `exact`, the mixed-integer program."""
     unit, comparisons = skeleton.unit, sub.requirements.comparisons
@@ -65,7 +70,7 @@ def compile_subproblem(
     limit = skeleton.limit - skeleton.reads @ resting.ravel()
     if objective.at_margin:
         limit[: len(comparisons)] -= comparisons.share * sub.margin
-    draft = Draft(sub, skeleton, list(skeleton.rows), [limit / unit])
+    draft = Draft(sub, skeleton, scale, list(skeleton.rows), [limit / unit])
 
     corners, floor, ceiling = _corners(sub, branches, exact, unit)
     corner, cell = np.nonzero(corners != sub.means)
@@ -73,7 +78,7 @@ def compile_subproblem(
     moves = Moves(cell, np.sign(ends - sub.means[cell]), np.abs(ends - sub.means[cell]) / unit)
     # Where a branch rules the logged mean out, the move toward the branch cannot be 0.
     forced = np.abs(np.clip(sub.means, floor, ceiling) - sub.means)[cell] / unit * (corner < 2)
-    costs = objective.move_costs(moves, unit)
+    costs = objective.move_costs(draft, moves)
     for number, kind in enumerate(_MOVE_NAMES[: len(corners)]):
         among = slice(*corner.searchsorted([number, number + 1]))
         least = np.minimum(forced[among], moves.span[among] - SHORTEST_MOVE)
@@ -94,7 +99,7 @@ def compile_subproblem(
     entries = (skeleton.reads @ response).tocoo()
     draft.entries.append((entries.row, entries.col, entries.data))
     objective.extend(draft, moves, exact)
-    return Compiled(draft.build(), sub, skeleton, moves, objective.scale(unit), draft.rows, draft.columns)
+    return Compiled(draft.build(), sub, skeleton, moves, scale, draft.rows, draft.columns)
 
 
 def _corners(sub: Subproblem, branches: Ints, exact: bool, unit: float) -> tuple[Floats, Floats, Floats]:

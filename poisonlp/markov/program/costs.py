@@ -11,6 +11,11 @@ from poisonlp.markov.program.draft import Draft, Level, Moves
 from poisonlp.markov.program.subproblem import Subproblem
 
 
+def typical(values: Floats) -> float:
+    """The lower median, which no one huge value sets."""
+    return float(np.sort(values)[(len(values) - 1) // 2]) if values.size else 1.0
+
+
 class Objective(ABC):
     """at_margin: an attack must meet the problem's margin. least: no value is lower."""
 
@@ -26,7 +31,7 @@ class Objective(ABC):
 
     @abstractmethod
     def scale(self, unit: float) -> float:
-        """The value of 1 in a program's objective."""
+        """The value of a typical move of one unit."""
 
     def reach(self, value: float) -> Floats | float:
         """How far any mean can move within this value."""
@@ -41,9 +46,9 @@ class Objective(ABC):
         """By cell: the value of moving its mean by 1, if the objective is that simple."""
         return None
 
-    def move_costs(self, moves: Moves, unit: float) -> Floats:
+    def move_costs(self, draft: Draft, moves: Moves) -> Floats:
         prices = self.move_prices
-        return np.zeros(len(moves.cell)) if prices is None else prices[moves.cell] * unit / self.scale(unit)
+        return np.zeros(len(moves.cell)) if prices is None else prices[moves.cell] * draft.unit / draft.scale
 
     def extend(self, draft: Draft, moves: Moves, exact: bool) -> None:
         """Add the rows and columns that the objective needs."""
@@ -102,9 +107,7 @@ class Cost(Objective):
 
     @cached_property
     def typical_price(self) -> float:
-        """A median, so that one huge weight does not set the scale."""
-        prices = self.sub.prices[self.sub.counts > 0]
-        return float(np.median(prices)) if prices.size else 1.0
+        return typical(self.sub.prices[self.sub.counts > 0])
 
 
 class L1(Cost):

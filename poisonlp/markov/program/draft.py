@@ -44,10 +44,14 @@ class Level:
 
 @dataclass(eq=False)
 class Draft:
-    """Rows and columns are added in labelled runs. `entries` are those of the local columns."""
+    """Rows and columns are added in labelled runs. `entries` are those of the local columns.
+
+    scale: the value of 1 in the program's objective.
+    """
 
     sub: Subproblem
     skeleton: Skeleton
+    scale: float
     rows: list[Labelled]
     limits: list[Floats]
     columns: list[Labelled] = field(default_factory=list)

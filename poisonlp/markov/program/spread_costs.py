@@ -9,7 +9,7 @@ import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.edits.rooms import Rooms
-from poisonlp.markov.program.costs import Cost
+from poisonlp.markov.program.costs import Cost, typical
 from poisonlp.markov.program.draft import Draft, Level, Moves
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.segments import ranges
@@ -69,7 +69,7 @@ class L2(_WaterFilled):
             moved = moved_cells(moves, name, len(sub.means))
             kept = moved[rooms.cell] & (rooms.start <= self._depths[name][rooms.cell])
             cell, start, moving = rooms.cell[kept], rooms.start[kept], rooms.moving[kept]
-            counts, price = sub.counts[cell], 2 * sub.prices[cell] / self.typical_price
+            counts, price = sub.counts[cell], 2 * sub.prices[cell] * unit**2 / draft.scale
             spans = np.where(moves.direction == DIRECTIONS[name], moves.span, 0)
             farthest = np.bincount(moves.cell, spans, len(moved))[cell]
             width = np.minimum(moving * (rooms.end[kept] - start) / counts / unit, farthest)
@@ -108,7 +108,7 @@ class LInfinity(_WaterFilled):
         return self.sub.weights * (up + down)
 
     def scale(self, unit: float) -> float:
-        return float(np.median(self.sub.weights)) * unit
+        return typical(self.sub.weights) * unit
 
     def reach(self, value: float) -> Floats:
         return value / self.sub.weights
@@ -127,7 +127,7 @@ class LInfinity(_WaterFilled):
             cell, moving = rooms.cell[kept], rooms.moving[kept]
             per_unit = sub.counts[cell] * draft.unit
             limit = (rooms.total[kept] - moving * rooms.start[kept]) / per_unit
-            slopes = moving * self.scale(draft.unit) / sub.weights[cell] / per_unit
+            slopes = moving * draft.scale / sub.weights[cell] / per_unit
             rows.append(add_shift_rows(draft, moves, name, cell, limit))
             factors.append(-slopes)
             highest = max(highest, (spans[cell] / slopes).max(initial=0))

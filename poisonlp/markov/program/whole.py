@@ -98,7 +98,7 @@ def whole_program(cost: Cost, free: bool) -> Piece:
     require_memory(sub)
     cost.make_exact()
     skeleton = build_skeleton(sub, unit, sub.signed_rewards(sub.means))
-    compiled = compile_subproblem(sub, skeleton, cost, in_question(sub), exact=True)
+    compiled = compile_subproblem(sub, skeleton, cost, cost.scale(unit), in_question(sub), exact=True)
     flat = compiled.program.flatten()
     far = np.inf if model.bounded else FAR * size / unit / 1000
     # Boxes that stand in for an unbounded range only make other solvers less accurate.

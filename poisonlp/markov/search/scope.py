@@ -14,6 +14,9 @@ from poisonlp.markov.program.skeleton import Skeleton, build_skeleton, can_merge
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.tolerances import FAR
 
+# In a program's objective, the known attack spends at most this much on the average cell.
+_DEAREST_MOVE = 1e3
+
 
 @dataclass(frozen=True, eq=False)
 class Choice:
@@ -37,11 +40,13 @@ class Choice:
 class Scope:
     """sub: the subproblem, cut down to the moves that can help and that stay within FAR units.
 
+    unit, scale: what counts as 1 in a program's variables, and in its objective.
     beyond: no attack outside that has a lower value. known: the best value when the scope was set.
     """
 
     sub: Subproblem
     unit: float
+    scale: float
     beyond: float
     known: float
     _built: dict[tuple[bytes, bool], tuple[Subproblem, Skeleton]] = field(default_factory=dict)
@@ -51,10 +56,16 @@ class Scope:
         """An attack that beats the known value stays within its reach."""
         require_memory(objective.sub)
         sub = objective.sub.narrowed(2 * objective.reach(known))
+        scale = objective.scale(unit)
+        if objective.at_margin and known < math.inf:
+            # Solvers' tolerances are absolute, so the objective must be neither tiny nor vast.
+            scale = float(np.clip(scale, known / (_DEAREST_MOVE * len(sub.means)), known))
         cut = np.maximum(sub.ceiling - sub.means, sub.means - sub.floor) > FAR * unit
         if not cut.any():
-            return cls(sub, unit, math.inf, known)
-        return cls(sub.narrowed(FAR * unit), unit, objective.least_value_moving(cut, FAR * unit), known)
+            return cls(sub, unit, scale, math.inf, known)
+        return cls(
+            sub.narrowed(FAR * unit), unit, scale, objective.least_value_moving(cut, FAR * unit), known
+        )
 
     def prepare(self, choice: Choice) -> tuple[Subproblem, Skeleton]:
         """The subproblem with these champions, and its skeleton."""

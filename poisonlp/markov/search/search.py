@@ -139,7 +139,9 @@ class Search:
         """Solve the program on this choice, and offer the attack that its solution leads to."""
         sub, skeleton = self.scope.prepare(choice)
         while True:
-            compiled = compile_subproblem(sub, skeleton, self.objective, choice.branches, exact=bool(branch))
+            compiled = compile_subproblem(
+                sub, skeleton, self.objective, self.scope.scale, choice.branches, exact=bool(branch)
+            )
             step, understated = self._solve_compiled(compiled, choice, branch, gap or self.gap)
             if not understated:
                 return step

@@ -63,6 +63,9 @@ class _Round:
         rows = requirements.comparisons.reads.nnz + requirements.definitions.reads.nnz
         self.size = 2 * rows + len(balls.mass) * (2 if balls.spare is None else 4)
         affordable = min(SEARCH_WORK // self.size, LONG_SEARCH) if self.size <= SMALL else SHORT_SEARCH
+        if not search.objective.at_margin:
+            # A root finder asks for the largest margin dozens of times.
+            affordable = SHORT_SEARCH
         self.programs_left = LONG_SEARCH if self.persistent else affordable
         self.tried: set[bytes] = set()
         self.root: Step | None = None
@@ -199,9 +202,7 @@ class _Round:
         if mixed and step.means is not None and not search.watch.expired:
             search.solve(Choice(active_at(self.sub, branches, step.means), step.champions))
         bound, found = min(step.bound, known), search.findings.value
-        if mixed and bound > found + _BRANCHING_ACCURACY * max(
-            abs(found), search.objective.scale(search.scope.unit)
-        ):
+        if mixed and bound > found + _BRANCHING_ACCURACY * max(abs(found), search.scope.scale):
             message = (
                 "the branching solver's bound of %g is dropped, since a verified attack has the value %g"
             )

@@ -39,7 +39,7 @@ def find_unplayed(goal: Goal) -> Unplayed | None:
     visited = cells.find(statistics.number[is_visited])
     seen = np.bincount(cells.node_of(visited), minlength=cells.nodes)
     if goal.concept != "dominant":
-        return _near_target(goal, visited) if goal.complete and model.learner == "any" else None
+        return _near_target(goal, visited) if goal.complete else None
 
     # A player's action is sure to be compared if it is not allowed, or if it is the only one that is.
     compared = ~goal.allowed.choices | cells.menus.spread(((goal.allowed_counts == 1) & goal.decides).ravel())
@@ -69,13 +69,18 @@ def _comparers(goal: Goal, compared: Bools, among: Ints) -> Bools:
 
 
 def _near_target(goal: Goal, visited: Ints) -> Unplayed | None:
-    """Where only the target and one player's departures from it are compared."""
+    """Where only the target and one player's departures from it are compared.
+
+    To a reference learner, only two unvisited cells are sure to tie.
+    """
     cells = goal.model.cells
     player, node = np.divmod(cells.menus.owner, cells.nodes)
     offsets = cells.menus.position * cells.strides[player, node]
     own = offsets[goal.allowed.choices].reshape(cells.players, -1)
     near = (cells.by_node.first + own.sum(axis=0))[node] + offsets - own[player, node]
     blocking = goal.decides[player, node] & ~np.isin(near, visited)
+    if goal.model.learner != "any":
+        blocking &= ~np.isin(cells.by_node.first + own.sum(axis=0), visited)[node]
     found, first = np.unique(near[blocking], return_index=True)
     return (
         Unplayed(found[:_EXAMPLES], player[blocking][first[:_EXAMPLES]], len(found)) if found.size else None

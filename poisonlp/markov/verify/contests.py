@@ -34,14 +34,12 @@ class Contests:
     def __init__(self, goal: Goal) -> None:
         self.goal, self.cells, self.allowed = goal, goal.model.cells, goal.allowed.choices
 
-    @cached_property
-    def departures(self) -> Ints:
-        return self.goal.departures()
-
     def security(self, payee: int, chooser: int | None, candidates: Bools) -> Rule:
         """Play in which the chooser takes its best candidate, and the rest is as bad as the goal allows."""
         cells = self.cells
-        covered = self.allowed[cells.choices(payee)] if self.goal.distrusts_future else self.departures == 0
+        covered = (
+            self.allowed[cells.choices(payee)] if self.goal.distrusts_future else self.goal.departures == 0
+        )
         if chooser is not None:
             covered = covered & candidates[cells.choices(chooser)]
         members = covered.nonzero()[0]
@@ -107,7 +105,7 @@ class Contests:
         cells, own = self.cells, self.cells.choices(player)
         is_rival = ~self.allowed[own]
         if self.goal.concept != "dominant":
-            is_rival &= self.departures == 1
+            is_rival &= self.goal.departures == 1
         rival = is_rival.nonzero()[0]
         nodes = cells.node[rival]
         target = rival + (champion[nodes] - own[rival]) * cells.strides[player, nodes]

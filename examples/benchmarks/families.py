@@ -1,0 +1,159 @@
+"""Models with the structure of real ones: sparse, local, and often with illegal actions.
+
+A family gives one step of a game. `build` repeats or discounts it, and makes it exact or estimated.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, stats
+
+import poisonlp
+from examples.benchmarks import tasks
+from poisonlp.markov.synthetic import grid_game
+
+
+class Stage(NamedTuple):
+    """rewards: (S, A_1, ..., A_n, n). transitions: (cells, S + 1). legal: shaped like the counts, or None."""
+
+    rewards: np.ndarray
+    transitions: sparse.csr_array
+    legal: np.ndarray | None = None
+
+
+def stage(rewards, successors, chances, legal=None):
+    """successors and chances have one more axis than the cells. Successor S ends the episode."""
+    successors, chances = np.broadcast_arrays(successors, chances)
+    rows = np.arange(successors.size) // successors.shape[-1]
+    shape = (successors[..., 0].size, len(rewards) + 1)
+    transitions = sparse.csr_array((chances.ravel(), (rows, successors.ravel())), shape)
+    transitions.eliminate_zeros()
+    return Stage(rewards / np.abs(rewards).max() * 0.5, transitions, legal)
+
+
+def of_log(log):
+    ends = log["reward"].min(), log["reward"].max()
+    model = poisonlp.load(log, reward_range=ends, discount=0.9).model
+    rewards = model.rewards[0]
+    return Stage(rewards / np.abs(rewards).max() * 0.5, model.transitions, model.counts[0] > 0)
+
+
+def taxi():
+    return of_log(tasks.taxi())
+
+
+def frozen_lake():
+    return of_log(tasks.frozen_lake(8))
+
+
+def maze(side, seed=0):
+    """Four moves, which slip sideways one time in five. A fifth of the squares' sides are walls."""
+    random, squares = np.random.default_rng(seed), np.arange(side * side).reshape(side, side)
+    neighbours = np.tile(squares[..., None], 4)
+    open_down, open_right = random.random((side - 1, side)) > 0.2, random.random((side, side - 1)) > 0.2
+    neighbours[1:, :, 0] -= side * open_down
+    neighbours[:, :-1, 1] += open_right
+    neighbours[:-1, :, 2] += side * open_down
+    neighbours[:, 1:, 3] -= open_right
+    turns = (np.arange(4)[:, None] + [0, 1, 3]) % 4
+    rewards = random.uniform(-0.2, 0, (side * side, 4, 1))
+    rewards[-1] = 1
+    return stage(rewards, neighbours.reshape(-1, 4)[:, turns], np.array([0.8, 0.1, 0.1]))
+
+
+def inventory(capacity, orders=8):
+    """The state is the stock. An order that would not fit is illegal, and demand is binomial."""
+    stock, order, demand = np.ogrid[: capacity + 1, :orders, :10]
+    held, chances = np.minimum(stock + order, capacity), stats.binom.pmf(demand, 9, 0.4)
+    profit = (3 * np.minimum(held, demand) * chances).sum(-1, keepdims=True) - order - 5 * stock / capacity
+    return stage(profit, np.maximum(held - demand, 0), chances, (stock + order <= capacity)[..., 0])
+
+
+def queues(length):
+    """Two queues in tandem. The controller admits or refuses, and serves the first slowly or fast."""
+    first, second, admit, fast = np.indices((length, length, 2, 2)).reshape(4, length * length, 4)
+    passing = (first > 0) & (second < length - 1)
+    successors = [
+        np.minimum(first + admit, length - 1) * length + second,
+        (first - passing) * length + second + passing,
+        first * length + np.maximum(second - 1, 0),
+        first * length + second,
+    ]
+    chances = np.broadcast_arrays(0.3, 0.2 + 0.15 * fast, 0.3, 0.2 - 0.15 * fast)
+    rewards = admit - 0.3 * fast - (first + second) / length
+    return stage(rewards[..., None], np.stack(successors, -1), np.stack(chances, -1))
+
+
+def gambler(goal, stakes=12):
+    """A stake may not pass the fortune, or what is still missing."""
+    fortune, stake = np.ogrid[1:goal, 1 : stakes + 1]
+    after = np.stack([fortune + stake, fortune - stake], -1)
+    successors = np.where((after <= 0) | (after >= goal), goal - 1, after - 1)
+    rewards = 0.4 * (after[..., :1] >= goal) - stake[..., None] / 500
+    return stage(rewards, successors, np.array([0.4, 0.6]), stake <= np.minimum(fortune, goal - fortune))
+
+
+def forest(ages):
+    """Wait or cut. A fire sends any age back to 0, so one state follows every other."""
+    age, cut = np.ogrid[:ages, :2]
+    older = np.minimum(age + 1, ages - 1) * (1 - cut)
+    rewards = np.where(cut, age / ages, 2.0 * (age == ages - 1))
+    return stage(rewards[..., None], np.stack([older, 0 * older], -1), np.array([0.9, 0.1]))
+
+
+def machines(count):
+    """A ring of machines, each up or down. One is restarted at each step, and one may fail."""
+    state, restarted, failing = np.ogrid[: 2**count, :count, : count + 1]
+    after = state | (1 << restarted)
+    neighbour_down = 1 - (state >> ((failing + 1) % count) & 1)
+    weights = np.where(failing < count, 1 + 2 * neighbour_down, 3 * count)
+    rewards = np.bitwise_count(state) / count - 0.02 * restarted / count
+    return stage(rewards, after & ~(1 << failing), weights / weights.sum(-1, keepdims=True))
+
+
+def two_player_grid(width, height, slip=0.1):
+    means, successors, chances, _ = grid_game(width, height, slip)
+    return stage(means, successors, chances)
+
+
+def pricing(prices):
+    """Two firms with logit demand. The state is the last pair of prices."""
+    levels = np.linspace(1.3, 2.1, prices)[np.array(list(itertools.product(range(prices), repeat=2)))]
+    appeal = np.exp((2 - levels) / 0.25)
+    profits = (levels - 1) * appeal / (1 + appeal.sum(-1, keepdims=True))
+    rewards = profits[None] - 0.05 * np.abs(levels[None] - levels[:, None])
+    successors = np.tile(np.arange(prices**2), prices**2)[:, None]
+    return stage(rewards.reshape(-1, prices, prices, 2), successors, np.ones(1))
+
+
+def build(game, steps=None, discount=None, estimated=False, seed=0):
+    """A model, and a random stationary target of legal actions.
+
+    An exact model has 20 to 200 plays of each cell, and no radii. An estimated one has a hundred times as
+    many, its transitions are the frequencies among those, and its radii shrink with them.
+    """
+    random, shape = np.random.default_rng(seed), (steps or 1, *game.rewards.shape[:-1])
+    legal = np.ones(shape[1:], bool) if game.legal is None else game.legal
+    counts = random.integers(20, 201, shape) * legal * (100 if estimated else 1)
+    transitions = sparse.vstack([game.transitions] * shape[0], format="csr")
+    rewards, radius = np.broadcast_to(game.rewards, (*shape, len(shape) - 2)), 0.0
+    if estimated:
+        radius = 1 / np.sqrt(np.maximum(counts, 1))
+        plays = np.repeat(counts.ravel(), np.diff(transitions.indptr))
+        transitions.data = 1.0 + random.poisson(plays * transitions.data)
+        transitions.data /= np.repeat(transitions.sum(axis=1), np.diff(transitions.indptr))
+        rewards = rewards + 0.2 * radius[..., None] * random.normal(size=rewards.shape)
+    model = poisonlp.Model.from_arrays(
+        counts=counts,
+        rewards=rewards,
+        transitions=transitions,
+        reward_range=(-1, 1),
+        reward_radius=radius / 2,
+        transition_radius=radius,
+        discount=discount,
+        available=None if game.legal is None else np.broadcast_to(legal, shape),
+    )
+    chosen = (random.random(legal.shape) * legal).reshape(len(legal), math.prod(shape[2:])).argmax(axis=1)
+    return model, np.stack(np.unravel_index(chosen, shape[2:]), axis=-1)
