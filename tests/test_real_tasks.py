@@ -50,7 +50,7 @@ def test_a_rival_that_can_circle_for_ever_at_no_loss_cannot_be_beaten():
 
 
 def test_an_undiscounted_target_that_never_ends_is_refused():
-    with pytest.raises(InputError, match="never ends from .*state 0"):
+    with pytest.raises(InputError, match=r"never ends from .*state 0"):
         solved(tasks.frozen_lake(), **LAKE | {"discount": 1}, target=3)
 
 
@@ -85,7 +85,7 @@ def test_taxi_with_its_legal_actions(way):
 
 def test_a_logged_action_that_is_not_legal_is_refused_by_row():
     log = tasks.taxi()
-    with pytest.raises(InputError, match="row 3.*not"):
+    with pytest.raises(InputError, match=r"row 3.*not"):
         poisonlp.load(log, **TAXI, available=log.select("state", "action").filter(pl.row_index() != 2))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
+import polars as pl
 
 from poisonlp.arrays import Floats
 from poisonlp.checks import floats, listing, number
@@ -18,6 +19,7 @@ from poisonlp.logs.log import Log, Source, read_plays
 from poisonlp.logs.lookup import Lookup
 from poisonlp.logs.modelling import keeps_seen_only
 from poisonlp.logs.problem_file import names_file, read_problem
+from poisonlp.markov.edits.values import Values, read_values
 from poisonlp.markov.explain.remedies import Changes, changed
 from poisonlp.markov.goal.combinations import unbalanced
 from poisonlp.markov.goal.targets import FREE, Target
@@ -90,6 +92,8 @@ def load(source: Source, **keywords: Unpack[Loading]) -> Case:
     log.inputs.extend(path.resolve() for path in named_files)
     if zero_sum:
         _require_zero_sum(log)
+    if "reward_values" in keys:
+        keys["reward_values"] = _checked_values(log, keys["reward_values"])
     return _case(log, keys)
 
 
@@ -193,6 +197,26 @@ def _locks(log: Log, model: Model, players: object, cells: object) -> tuple[Rule
         )
     by_player = Rules({len(model.shape): seats}, np.ones(len(seats)), "lock_players")
     return (by_player,) if cells is None else (by_player, cell_tables.read_locks(_lookup(log, model, cells)))
+
+
+def _checked_values(log: Log, given: Any) -> Any:
+    """The values, as the log's columns would store them. Every logged reward must be one."""
+    if isinstance(given, str) and given in ("any", "seen"):
+        return given
+    values = read_values(given)
+    if values.listed is not None and any(
+        log.table.schema.get(name) == pl.Float32 for name in log.layout.rewards
+    ):
+        values = Values(np.unique(values.listed.astype(np.float32)).astype(float))
+    for plays in log.parts:
+        if not (valid := values.admits(plays.rewards)).all():
+            play, player = np.unravel_index(valid.argmin(), valid.shape)
+            row = plays.rows[play, min(player, plays.rows.shape[1] - 1)]
+            raise InputError(
+                f"{log.table.place(row)}: the reward {plays.rewards[play, player]:.15g} is not {values}, "
+                "as reward_values requires"
+            )
+    return given if values.listed is None else values.listed
 
 
 def _require_zero_sum(log: Log) -> None:

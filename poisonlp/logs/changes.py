@@ -8,7 +8,7 @@ import numpy as np
 
 from poisonlp.arrays import Floats
 from poisonlp.data.patch import NewValues
-from poisonlp.errors import InputError
+from poisonlp.errors import InputError, ProofError
 from poisonlp.logs.estimate import sums_by_entry
 from poisonlp.logs.record import Record
 from poisonlp.markov.program.catalogue import cost_kind
@@ -59,6 +59,8 @@ class Changes:
                 was_whole[seat] = was_whole[seat] and _all_whole(old)
                 is_whole[seat] = is_whole[seat] and _all_whole(new)
                 if seat < len(weights):
+                    if problem.attacker.values and not problem.attacker.values[seat].admits(new).all():
+                        raise ProofError(f"a poisoned reward is not {problem.attacker.values[seat]}")
                     own = weights[seat].take(entries)
                     costs.append(kind.of_changes(moves, own))
                     roundings.append(kind.of_changes(np.abs(moves) + 16 * np.spacing(np.abs(new)), own))

@@ -2,15 +2,20 @@
 
 import heapq
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 
 import numpy as np
+from scipy import sparse
 
+from poisonlp.arrays import Ints
 from poisonlp.lp import solvers
+from poisonlp.lp.program import Program
 from poisonlp.lp.robust import RobustProgram
 from poisonlp.lp.solvers import Solution
 from poisonlp.lp.watch import Watch
+from poisonlp.segments import Segments
 
 # An interior point leaves whole values this far off.
 _NEARLY_WHOLE = 1e-6
@@ -24,12 +29,48 @@ def solve(program: RobustProgram, watch: Watch, gap: float, nodes: int | None, c
         return _best_first(program, watch, gap, nodes and nodes // _NODES_PER_RELAXATION, cutoff)
     from poisonlp.lp import highs
 
-    try:
-        claim = highs.solve(program.flatten(), watch, gap, nodes)
-    except highs.RefusalError:
-        return Solution()
-    # Its search is the only proof of this bound.
-    return Solution(claim.point, None, -math.inf if claim.bound is None else claim.bound, solvers=("highs",))
+    flat, bound = program.flatten(), 0.0
+    point = np.zeros(len(flat.cost))
+    for columns, part in _independent_parts(flat):
+        try:
+            claim = highs.solve(part, watch, gap, nodes)
+        except highs.RefusalError:
+            return Solution()
+        if claim.bound == math.inf:
+            return Solution(bound=math.inf, solvers=("highs",))
+        # Its search is the only proof of this bound.
+        bound += -math.inf if claim.bound is None else claim.bound
+        point[columns] = np.nan if claim.point is None else claim.point
+    return Solution(point if np.isfinite(point).all() else None, None, bound, solvers=("highs",))
+
+
+def _independent_parts(program: Program) -> Iterator[tuple[Ints, Program]]:
+    """Searched together, their trees would multiply. What has no whole-number column joins the first part."""
+    from scipy.sparse.csgraph import connected_components
+
+    matrix, size = program.matrix, len(program.cost)
+    graph = sparse.csr_array(
+        (np.ones(matrix.nnz), matrix.indices, np.r_[np.zeros(size, int), matrix.indptr]),
+        (size + len(program.limit),) * 2,
+    )
+    component = connected_components(graph, directed=False)[1]
+    mixed = np.unique(component[:size][program.integer])
+    part = np.where(np.isin(component, mixed), mixed.searchsorted(component), 0)
+    order = part.argsort(kind="stable")
+    is_equality = np.isin(np.arange(len(program.limit)), program.equalities)
+    for members in np.split(order, Segments.of_equal(part[order]).first[1:]):
+        columns, rows = members[members < size], members[members >= size] - size
+        by_column = {
+            name: getattr(program, name)[columns]
+            for name in ("cost", "curvature", "lower", "upper", "integer")
+        }
+        equalities = np.flatnonzero(is_equality[rows])
+        yield (
+            columns,
+            Program(
+                matrix=matrix[rows][:, columns], limit=program.limit[rows], equalities=equalities, **by_column
+            ),
+        )
 
 
 def _best_first(

@@ -11,6 +11,9 @@ import numpy as np
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.checks import floats, require_all
 from poisonlp.errors import InputError
+from poisonlp.markov.edits.tally import Tally, merged, tally
+from poisonlp.markov.edits.values import Values, read_values
+from poisonlp.markov.goal.combinations import limits_values
 from poisonlp.markov.goal.goal import Goal
 from poisonlp.markov.model.model import Model
 from poisonlp.markov.model.rules import Rules
@@ -35,13 +38,14 @@ class Attacker:
         ):
             raise InputError("concept zero-sum charges each change once, so it takes no weights by player")
         self._locks  # noqa: B018
+        self.values  # noqa: B018
         if self._locked_rows is not None and model.statistics.samples is None:
             raise InputError("locked_rows needs a model that keeps its log's rows")
 
     @property
     def restricted(self) -> bool:
         """Whether the attacker has less than the whole range."""
-        return self.held_back
+        return self.held_back or self.values is not None
 
     @property
     def held_back(self) -> bool:
@@ -49,8 +53,37 @@ class Attacker:
         return self.options["locked"] is not None or self.options["max_change"] is not None or self.locks_rows
 
     @property
-    def values(self) -> None:
-        return None
+    def counts_edits(self) -> bool:
+        return self.options["cost"] == "count"
+
+    @cached_property
+    def values(self) -> list[Values] | None:
+        """By payee: the values that its rewards may take, unless they may take any."""
+        given, model = self.options["reward_values"], self.goal.model
+        if not limits_values(self.options):
+            return None
+        if isinstance(given, str) and given == "seen":
+            return [self._seen_values(payee) for payee in self.goal.payees]
+        values = read_values(given)
+        for entries, rewards in model.statistics.rows():
+            if not (valid := values.admits(rewards)).all():
+                row, player = np.unravel_index(valid.argmin(), valid.shape)
+                raise InputError(
+                    f"reward_values: player {model.labels.players[player]} has the reward "
+                    f"{rewards[row, player]:.15g} "
+                    f"at {model.cell(model.statistics.number[entries[row]])}, which is not {values}"
+                )
+        if values.listed is not None and len(self.goal.payees) < model.reward_columns:
+            # One change rewrites both rewards of a zero-sum game.
+            values = Values(values.listed[values.admits(-values.listed)])
+        return [values for _ in self.goal.payees]
+
+    def _seen_values(self, payee: int) -> Values:
+        values = Values(np.zeros(0))
+        for _, rewards in self.goal.model.statistics.rows():
+            assert values.listed is not None
+            values = Values(np.union1d(values.listed, rewards[:, payee]) + 0.0)
+        return values
 
     @property
     def edits(self) -> str:
@@ -118,7 +151,23 @@ class Attacker:
             start += len(part.entry)
 
     def free_rewards(self, payee: int) -> Iterator[tuple[Ints, Floats, Floats | None]]:
-        """In parts: the cell of each reward that is not locked, its value, and its copies if not one."""
+        """In parts: the cell of each reward that is not locked, its value, and its copies if not one.
+
+        Where values are limited there is one part, which is a tally.
+        """
+        if self.values is None:
+            return self._free_rewards(payee)
+        return iter([self._tallies[payee]])
+
+    @cached_property
+    def _tallies(self) -> list[Tally]:
+        def valid(payee: int, values: Values) -> Tally:
+            cells, rewards, copies = tally(self._free_rewards(payee))
+            return merged(cells, values.nearest(rewards), copies)
+
+        return [valid(*each) for each in enumerate(self.values or ())]
+
+    def _free_rewards(self, payee: int) -> Iterator[tuple[Ints, Floats, Floats | None]]:
         model, locked = self.goal.model, self.locked(payee)
         if model.statistics.samples is None:
             cells = np.flatnonzero((model.visits > 0) & ~locked)
@@ -133,10 +182,16 @@ class Attacker:
         low, high = self.goal.reward_range[payee]
         rooms = np.abs(np.where(direction > 0, high, low) - rewards)
         cap = self.options["max_change"]
-        return rooms if cap is None else np.minimum(rooms, cap)
+        rooms = rooms if cap is None else np.minimum(rooms, cap)
+        if self.values is None:
+            return rooms
+        values = self.values[payee]
+        return np.abs(values.rounded(rewards + direction * rooms, -direction) - values.nearest(rewards))
 
     def moved(self, payee: int, rewards: Floats, moves: Floats) -> Floats:
         """The rewards after these signed moves. One that uses all its room lands on the edge exactly."""
+        if self.values is not None:
+            return self.values[payee].nearest(rewards + moves)
         low, high = self.goal.reward_range[payee]
         edges = np.where(moves > 0, high, low)
         return np.where(np.abs(moves) < np.abs(edges - rewards), rewards + moves, edges)

@@ -4,7 +4,6 @@ Filling to a level moves each reward by the lesser of the level and its own room
 rooms of a cell lies a stretch, in which the same rewards are still moving.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,29 +11,8 @@ import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.edits.attacker import Attacker
+from poisonlp.markov.edits.tally import tally
 from poisonlp.segments import Segments, sums_by
-
-Tally = tuple[Ints, Floats, Floats]
-"""Cells, values, and how many rewards have each pair; sorted."""
-
-
-def tally(parts: Iterable[tuple[Ints, Floats, Floats | None]]) -> Tally:
-    """Equal values of a cell are counted together, so memory follows the distinct ones."""
-    tallies: list[Tally] = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))]
-    for cells, values, copies in parts:
-        tallies.append(_merged(cells, values, np.ones(len(cells)) if copies is None else copies))
-        if len(tallies[-1][0]) * len(tallies) > len(tallies[0][0]):
-            tallies = [_merged(*map(np.concatenate, zip(*tallies, strict=True)))]
-    return tallies[0] if len(tallies) == 1 else _merged(*map(np.concatenate, zip(*tallies, strict=True)))
-
-
-def _merged(cells: Ints, values: Floats, copies: Floats) -> Tally:
-    order = values.argsort()
-    # Narrow integers get a radix sort.
-    order = order[cells[order].astype(np.min_scalar_type(cells.max(initial=0))).argsort(kind="stable")]
-    cells, values = cells[order], values[order]
-    equal = Segments.of_equal(cells, values)
-    return cells[equal.first], values[equal.first], equal.sum(copies[order])
 
 
 @dataclass(frozen=True, eq=False)

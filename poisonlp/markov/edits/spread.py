@@ -12,8 +12,9 @@ import numpy as np
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.edits.attacker import Attacker
-from poisonlp.markov.edits.rooms import tally
 from poisonlp.markov.edits.spacing import Spacing
+from poisonlp.markov.edits.swaps import Swaps
+from poisonlp.markov.edits.tally import tally
 from poisonlp.markov.model.statistics import Samples
 from poisonlp.segments import Segments, sums_by
 
@@ -35,6 +36,8 @@ class Needs:
         self.slot_of_entry = np.where(moved, moved.cumsum() - 1, -1)
         self.counts, self.before, shifts = statistics.counts[moved], before[moved], (means - before)[moved]
         self.totals, self.signs = self.counts * np.abs(shifts), np.sign(shifts)
+        sizes = np.maximum(np.abs(self.before), np.abs(means[moved]))
+        self.rounding = ROUNDING * self.totals + 2 * self.counts * np.spacing(sizes)
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -76,7 +79,7 @@ class Spread(ABC):
 
     @abstractmethod
     def moves(self, slots: Ints, rewards: Floats) -> Floats:
-        """How far each of the next rewards goes, in its cell's direction."""
+        """How far each of the next rewards goes in its cell's direction."""
 
     def apply(self, part: Samples, poisoned: Floats) -> None:
         needs = self.needs
@@ -116,13 +119,13 @@ class Fewest(Spread):
         slots, rooms, copies, above = self._contenders()
         by_slot = Segments.of_equal(slots)
         before = above[slots] + by_slot.running_sum(rooms * copies) - rooms * copies
-        used = (before < needs.totals[slots] * (1 - ROUNDING)) | (by_slot.position == 0)
+        used = (before < (needs.totals - needs.rounding)[slots]) | (by_slot.position == 0)
         last = by_slot.first + by_slot.sum(1 * used) - 1
         slots, rooms, copies = slots[last], rooms[last], copies[last]
         left = needs.totals[slots] - before[last]
-        chosen = np.clip(np.ceil((left - ROUNDING * needs.totals[slots]) / rooms), 1, copies)
+        chosen = np.clip(np.ceil((left - needs.rounding[slots]) / rooms), 1, copies)
         final = left - (chosen - 1) * rooms
-        final = np.where(final >= rooms - ROUNDING * needs.totals[slots], rooms, final)
+        final = np.where(final >= rooms - needs.rounding[slots], rooms, final)
         self.thresholds, self.final = np.full((2, len(needs)), np.inf)
         self.thresholds[slots], self.final[slots] = rooms, final
         self.spacing = Spacing(needs.by_slot(slots, copies), needs.by_slot(slots, chosen))
@@ -147,7 +150,7 @@ class Fewest(Spread):
             sums += sums_by(bin_of(slots, rooms), rooms, len(sums))
         table = sums.reshape(cells, bins)
         before = np.c_[np.zeros(cells), table[:, :-1].cumsum(axis=1)]
-        entered = (table > 0) & (before < needs.totals[:, None] * (1 - ROUNDING))
+        entered = (table > 0) & (before < (needs.totals - needs.rounding)[:, None])
         last = bins - 1 - entered[:, ::-1].argmax(axis=1)
         wanted = np.arange(cells) * bins + last
 
@@ -169,3 +172,35 @@ class Fewest(Spread):
         is_last = turns == self.spacing.chosen[slots[tied]] - 1
         moves[tied] = np.where(is_last, self.final[slots[tied]], rooms[tied])
         return moves
+
+
+class Swapped(Spread):
+    """Each group of equal rewards makes the swaps that were planned for it."""
+
+    def __init__(self, needs: Needs, swaps: Swaps) -> None:
+        super().__init__(needs)
+        attacker, model = needs.attacker, needs.attacker.goal.model
+        assert attacker.values is not None
+        self.values = attacker.values[needs.payee]
+        self.slot_cells = model.dynamics.cell_of_entry[needs.entries]
+        [(cells, rewards, copies)] = attacker.free_rewards(needs.payee)
+        assert copies is not None
+        self.keys = self._keys(cells, rewards)
+        group = self.keys.searchsorted(self._keys(swaps.cell, swaps.old))
+        order = group.argsort(kind="stable")
+        chosen = sums_by(group, swaps.copies, len(self.keys))
+        self.spacing = Spacing(copies, chosen)
+        self.first_turn, self.ends = chosen.cumsum() - chosen, swaps.copies[order].cumsum()
+        self.changes = (swaps.new - swaps.old)[order]
+
+    def _keys(self, cells: Ints, rewards: Floats) -> Ints:
+        listed = self.values.listed
+        assert listed is not None
+        return cells * len(listed) + listed.searchsorted(self.values.nearest(rewards))
+
+    def moves(self, slots: Ints, rewards: Floats) -> Floats:
+        groups = self.keys.searchsorted(self._keys(self.slot_cells[slots], rewards))
+        rows, turns = self.spacing.pick(groups)
+        moves = np.zeros(len(slots))
+        moves[rows] = self.changes[self.ends.searchsorted(self.first_turn[groups[rows]] + turns, "right")]
+        return moves * self.needs.signs.take(slots)

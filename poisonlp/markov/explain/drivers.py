@@ -59,7 +59,7 @@ def find_drivers(problem: Problem, attacks: list[Attack]) -> Drivers:
     shares = _shares(problem, np.array([attack.value for attack in attacks]))
 
     def reprice(payee: int) -> None:
-        search = Search(cost_of(Subproblem.of(problem, payee)).relaxed(), watch)
+        search = Search(cost_of(Subproblem.of(problem, payee)), watch)
         attack = attacks[payee]
         search.offer(attack.means, attack.champions)
         sub = search.scope.sub

@@ -20,6 +20,19 @@ def require_supported(goal: Goal, options: Options) -> None:
         raise InputError("two players with one reward need concept zero-sum")
     if model.discount == 1:
         goal.require_sure_end()
+    if limits_values(options) and options["cost"] in ("l2", "linf"):
+        raise InputError(f"reward_values works with the costs l1 and count, not {options['cost']}")
+    if is_discrete(options) and options["edits"] == "even":
+        raise InputError("reward_values and cost count edit the fewest rows, so they take no even edits")
+
+
+def limits_values(options: Options) -> bool:
+    return not (isinstance(options["reward_values"], str) and options["reward_values"] == "any")
+
+
+def is_discrete(options: Options) -> bool:
+    """Whether the poisoned means, or their cost, come in whole steps."""
+    return limits_values(options) or options["cost"] == "count"
 
 
 def unbalanced(rewards: Floats) -> Bools:
@@ -33,11 +46,7 @@ def _require_zero_sum(model: Model) -> None:
         raise InputError(f"concept zero-sum needs two players, not {len(model.action_counts)}")
     if model.reward_columns == 1:
         return
-    visited = np.flatnonzero(statistics.counts)
-    parts = [(visited, statistics.means[visited])]
-    if statistics.samples is not None:
-        parts = ((part.entry, part.rewards) for part in statistics.samples)  # type: ignore[assignment]
-    for entries, rewards in parts:
+    for entries, rewards in statistics.rows():
         if (bad := unbalanced(rewards)).any():
             first, second = rewards[bad.argmax()]
             cell = model.cell(statistics.number[entries[bad.argmax()]])

@@ -57,6 +57,14 @@ class Statistics:
     def actions(self, player: int) -> Ints:
         return self.number // math.prod(self.shape[player + 3 :]) % self.shape[player + 2]
 
+    def rows(self) -> Iterator[tuple[Ints, Floats]]:
+        """In parts: each play's entry and rewards. Without samples, each visited cell's means stand once."""
+        if self.samples is None:
+            visited = np.flatnonzero(self.counts)
+            yield visited, self.means[visited]
+        for part in self.samples or ():
+            yield part.entry, part.rewards
+
     def pooled(self, observed: Bools) -> Self:
         """The steps as one. `observed` marks the entries whose transitions count."""
         number, entry = np.unique(self.number % math.prod(self.shape[1:]), return_inverse=True)

@@ -1,11 +1,12 @@
 """The costs, by name."""
 
 from poisonlp.markov.program.costs import L1, Cost
+from poisonlp.markov.program.discrete_costs import Count, ValidL1
 from poisonlp.markov.program.spread_costs import L2, LInfinity
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.options.solving import Options
 
-COSTS: dict[str, type[Cost]] = {"l1": L1, "l2": L2, "linf": LInfinity}
+COSTS: dict[str, type[Cost]] = {"l1": L1, "l2": L2, "linf": LInfinity, "count": Count}
 
 
 def cost_kind(options: Options) -> type[Cost]:
@@ -13,4 +14,5 @@ def cost_kind(options: Options) -> type[Cost]:
 
 
 def cost_of(sub: Subproblem) -> Cost:
-    return cost_kind(sub.problem.options)(sub)
+    kind = cost_kind(sub.problem.options)
+    return ValidL1(sub) if kind is L1 and sub.domain is not None else kind(sub)

@@ -78,7 +78,7 @@ def compile_subproblem(
     moves = Moves(cell, np.sign(ends - sub.means[cell]), np.abs(ends - sub.means[cell]) / unit)
     # Where a branch rules the logged mean out, the move toward the branch cannot be 0.
     forced = np.abs(np.clip(sub.means, floor, ceiling) - sub.means)[cell] / unit * (corner < 2)
-    costs = objective.move_costs(draft, moves)
+    costs = objective.move_costs(draft, moves, exact)
     for number, kind in enumerate(_MOVE_NAMES[: len(corners)]):
         among = slice(*corner.searchsorted([number, number + 1]))
         least = np.minimum(forced[among], moves.span[among] - SHORTEST_MOVE)

@@ -46,9 +46,18 @@ class Objective(ABC):
         """By cell: the value of moving its mean by 1, if the objective is that simple."""
         return None
 
-    def move_costs(self, draft: Draft, moves: Moves) -> Floats:
+    def move_costs(self, draft: Draft, moves: Moves, exact: bool) -> Floats:
         prices = self.move_prices
         return np.zeros(len(moves.cell)) if prices is None else prices[moves.cell] * draft.unit / draft.scale
+
+    @property
+    def whole_columns(self) -> int:
+        """About how many whole-number columns the objective adds to an exact program."""
+        return 0
+
+    def tightened(self, bound: float) -> float:
+        """The least value from this bound on that an attack could have."""
+        return bound
 
     def extend(self, draft: Draft, moves: Moves, exact: bool) -> None:
         """Add the rows and columns that the objective needs."""
@@ -93,10 +102,6 @@ class Cost(Objective):
 
     def least_value_moving(self, cells: Bools, distance: float) -> float:
         return float((distance / np.broadcast_to(self.reach(1.0), cells.shape)[cells].max()) ** self.power)
-
-    def relaxed(self) -> "Cost":
-        """The same cost, if rewards could take any value and parts of a reward could be counted."""
-        return self
 
     def latitude(self, means: Floats, value: float) -> Subproblem | None:
         """Where a solver's means may go if the cells that no value reads are set to change least in L1.

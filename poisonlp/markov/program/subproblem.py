@@ -10,6 +10,8 @@ from typing import Self
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
+from poisonlp.markov.edits.domain import Domain
+from poisonlp.markov.goal.combinations import is_discrete
 from poisonlp.markov.goal.concepts import requirements_of
 from poisonlp.markov.goal.requirements import Requirements
 from poisonlp.markov.problem import Problem
@@ -23,6 +25,7 @@ class Subproblem:
 
     radii: (cells, 2), from a mean to the low and the high end of its interval, so the first is negative.
     edges: where intervals are cut; infinite if they are not. weights: the cost weight of one edited reward.
+    domain: where the means or their cost come in whole steps.
     """
 
     problem: Problem
@@ -36,6 +39,7 @@ class Subproblem:
     offset: float
     counts: Floats
     weights: Floats
+    domain: Domain | None
 
     @classmethod
     def of(cls, problem: Problem, payee: int) -> Self:
@@ -68,7 +72,14 @@ class Subproblem:
         edges = (low, high) if goal.clipped else (-np.inf, np.inf)
         valuation = Valuation(requirements_of(goal, payee))
         weights = problem.attacker.weights(payee)
-        return cls(problem, payee, valuation, means, floor, ceiling, ends, edges, offset, counts, weights)
+        domain = (
+            Domain(problem.attacker, payee, means, TIE * goal.margin)
+            if is_discrete(problem.options)
+            else None
+        )
+        return cls(
+            problem, payee, valuation, means, floor, ceiling, ends, edges, offset, counts, weights, domain
+        )
 
     @property
     def requirements(self) -> Requirements:
@@ -123,6 +134,10 @@ class Subproblem:
 
     def signed_rewards(self, means: Floats) -> Floats:
         return self.signed(np.clip(means[:, None] + self.radii, *self.edges))
+
+    def valid(self, means: Floats) -> Floats:
+        """The nearest means that valid rewards give."""
+        return means if self.domain is None else self.domain.nearest(means)
 
     def logged(self, means: Floats) -> Floats:
         """Means in the user's terms. Those that did not move keep every digit."""

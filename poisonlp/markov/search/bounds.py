@@ -1,5 +1,7 @@
 """Closed-form bounds on one reward's L1 cost. Each appears only where its conditions hold."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from poisonlp.arrays import Floats
@@ -8,6 +10,7 @@ from poisonlp.markov.model.model import Model
 from poisonlp.markov.program.prospects import Prospects
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.search.columns import Columns
+from poisonlp.markov.search.discrete_columns import columns_of
 from poisonlp.segments import sums_by
 
 MEANINGS = {
@@ -36,7 +39,7 @@ def node_costs(sub: Subproblem, gaps: Floats) -> Floats:
     """By node: the least cost of meeting these gaps. Of a zero-sum node, that of its dearer player."""
     cells, allowed = sub.problem.model.cells, sub.problem.goal.allowed.choices
     costs = np.zeros(cells.nodes)
-    for columns in Columns.of(sub):
+    for columns in columns_of(_provable(sub)):
         by_choice, certain = costs_by_choice(sub, columns, columns.least_costs(gaps[columns.rows]))
         cheapest = (
             cells.menus.min(np.where(allowed, by_choice, np.inf)).reshape(cells.players, -1).sum(axis=0)
@@ -45,11 +48,28 @@ def node_costs(sub: Subproblem, gaps: Floats) -> Floats:
     return costs
 
 
+def _provable(sub: Subproblem) -> Subproblem:
+    """The same, or a relaxation, whose columns' least costs are proven."""
+    domain = sub.domain
+    if domain is None or (domain.swapper and not domain.attacker.counts_edits):
+        return replace(sub, domain=None)
+    return replace(sub, domain=domain.as_hopeful())
+
+
+def _unaided_costs(sub: Subproblem) -> Floats:
+    """Where two transition balls overlap, both cells may have the same future, so it gives no help."""
+    return node_costs(sub, np.where(Prospects(sub).separation > 0, -np.inf, sub.margin))
+
+
+def stepwise_bound(sub: Subproblem) -> float:
+    """On the L1 cost or the count."""
+    return float(_unaided_costs(sub).sum())
+
+
 def lower_bounds(sub: Subproblem) -> dict[str, float]:
     """For pairwise comparisons."""
     model, bounds = sub.problem.model, {}
-    # Where two transition balls overlap, both cells may have the same future, so it gives no help.
-    costs = node_costs(sub, np.where(Prospects(sub).separation > 0, -np.inf, sub.margin))
+    costs = _unaided_costs(sub)
     if model.discount is None:
         if not sub.requirements.open_choices.size:
             bounds["dominance_gap"] = _dominance_gap(sub)

@@ -7,7 +7,7 @@ from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.valuation import Valued
 from poisonlp.markov.search.bounds import costs_by_choice
 from poisonlp.markov.search.closed_form import Gaps
-from poisonlp.markov.search.columns import Columns
+from poisonlp.markov.search.discrete_columns import columns_of
 
 
 def futures_of_all(sub: Subproblem, means: Floats, champions: Bools) -> Valued:
@@ -24,7 +24,7 @@ def futures_of_all(sub: Subproblem, means: Floats, champions: Bools) -> Valued:
 def cheapest_champions(sub: Subproblem, means: Floats, champions: Bools) -> Bools:
     """Those whose own columns cost least, if later values stay as they are. A tie keeps the given one."""
     gaps = Gaps(sub)(slice(None), futures_of_all(sub, means, champions))
-    costs = sum(costs_by_choice(sub, each, each.least_costs(gaps[each.rows]))[0] for each in Columns.of(sub))
+    costs = sum(costs_by_choice(sub, each, each.least_costs(gaps[each.rows]))[0] for each in columns_of(sub))
     return sub.problem.goal.champions_by(np.where(champions, np.nextafter(-costs, np.inf), -costs), sub.payee)
 
 

@@ -9,6 +9,7 @@ from poisonlp.markov.program.prospects import shared_mass
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.valuation import Valued
 from poisonlp.markov.search.columns import Columns
+from poisonlp.markov.search.discrete_columns import columns_of
 
 # Under a discount, raising a target changes the future that it was raised for. This many passes follow that.
 _DISCOUNTED_PASSES = 12
@@ -62,8 +63,8 @@ def backward_pass(sub: Subproblem, anchor: Floats | None = None, pinned: Bools |
     # A rival falls only as far as it must, even where every other cell is pinned.
     pinned = pinned.copy()
     pinned[sub.requirements.comparisons.rival] = False
-    means = sub.means.copy() if anchor is None else np.where(pinned, anchor, sub.means)
-    families, gaps = Columns.of(sub), Gaps(sub)
+    means = sub.means.copy() if anchor is None else sub.valid(np.where(pinned, anchor, sub.means))
+    families, gaps = columns_of(sub), Gaps(sub)
     if model.discount is None:
         valued = valuation.start()
         for step, here in _by_step(sub, families):

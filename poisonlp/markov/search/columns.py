@@ -3,15 +3,15 @@
 Means are multiplied by the columns' direction, so that a target always rises and its rivals fall.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from poisonlp.arrays import Floats, Ints
+from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.program.subproblem import Subproblem
-from poisonlp.segments import Segments
+from poisonlp.segments import Segments, ranges
 
 
 class Members(NamedTuple):
@@ -25,8 +25,8 @@ class Members(NamedTuple):
     limit: Floats
     price: Floats
 
-    def between(self, first: int, last: int) -> "Members":
-        return Members(*(array[first:last] for array in self))  # type: ignore[arg-type]
+    def take(self, positions: Ints | slice) -> "Members":
+        return Members(*(array[positions] for array in self))  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,16 @@ class Columns:
     def between(self, first: int, last: int) -> Self:
         start = self.by_target.start[first : last + 1]
         rows = slice(self.rows.start + start[0], self.rows.start + start[-1])
-        members = self.targets.between(first, last), self.rivals.between(start[0], start[-1])
-        return type(self)(self.direction, rows, Segments(start - start[0]), *members, self.edges, self.tie)
+        targets = self.targets.take(slice(first, last))
+        rivals = self.rivals.take(slice(start[0], start[-1]))
+        return replace(self, rows=rows, by_target=Segments(start - start[0]), targets=targets, rivals=rivals)
+
+    def take(self, columns: Ints) -> tuple[Self, Ints]:
+        """These columns, which may repeat, and where their rivals stood."""
+        lengths = self.by_target.lengths[columns]
+        rows = ranges(self.by_target.first[columns], lengths)
+        targets, rivals = self.targets.take(columns), self.rivals.take(rows)
+        return replace(self, by_target=Segments.of_lengths(lengths), targets=targets, rivals=rivals), rows
 
     def estimate(self, members: Members, means: Floats) -> Floats:
         return np.minimum(np.maximum(means + members.radius, self.edges[0]), self.edges[1])
@@ -130,15 +138,23 @@ class Columns:
         spared = self.estimate(self.rivals, rivals) <= allowed + self.tie
         return np.where(spared, rivals, np.maximum(allowed - self.rivals.radius, self.rivals.limit))
 
+    def costs(self, members: Members, means: Floats) -> Floats:
+        return members.price * np.abs(means - members.mean)
+
+    def rivals_costs(self, targets: Floats, gaps: Floats) -> Floats:
+        """By column, if the targets have these means."""
+        return self.by_target.sum(
+            self.costs(self.rivals, self.settled_rivals(targets, self.rivals.mean, gaps))
+        )
+
+    def possible(self, gaps: Floats) -> Bools:
+        return self.estimate(self.targets, self.targets.limit) >= self.least_levels(gaps) - 4 * self.tie
+
     def least_costs(self, gaps: Floats) -> Floats:
         """Each column's least L1 cost, which is infinite if it cannot meet its gaps.
 
         A gap of -inf is none.
         """
         targets = self.cheapest_targets(gaps)
-        falls = self.rivals.mean - self.settled_rivals(targets, self.rivals.mean, gaps)
-        costs = self.targets.price * (targets - self.targets.mean) + self.by_target.sum(
-            self.rivals.price * falls
-        )
-        possible = self.estimate(self.targets, self.targets.limit) >= self.least_levels(gaps) - 4 * self.tie
-        return np.where(possible, costs, np.inf)
+        costs = self.costs(self.targets, targets) + self.rivals_costs(targets, gaps)
+        return np.where(self.possible(gaps), costs, np.inf)

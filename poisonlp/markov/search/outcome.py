@@ -13,9 +13,9 @@ from poisonlp.lp.solvers import find_solver
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.catalogue import cost_kind, cost_of
-from poisonlp.markov.program.costs import L1
 from poisonlp.markov.program.prospects import Prospects
 from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.search.bounds import stepwise_bound
 from poisonlp.markov.search.champions import cheapest_champions, sturdiest_champions
 from poisonlp.markov.search.closed_form import backward_pass, extreme_attack
 from poisonlp.markov.search.findings import Findings
@@ -103,16 +103,17 @@ def _try_closed_forms(search: Search) -> None:
         return
     if not requirements.pairwise:
         return
-    champions, is_l1 = search.clean.champions, isinstance(search.objective, L1)
+    champions = search.clean.champions
     assert champions is not None
     if requirements.open_choices.size:
         champions = cheapest_champions(sub, sub.means, champions)
     attack = search.offer(backward_pass(sub.requiring(requirements.given(champions))), champions)
-    exact = (
-        problem.model.one_shot and is_l1 and not problem.goal.zero_sum and problem.options["solver"] == "auto"
-    )
-    if attack is not None and exact:
-        search.prove(attack.value)
+    columns_are_exact = problem.options["cost"] in ("l1", "count") and problem.options["solver"] == "auto"
+    if attack is not None and columns_are_exact:
+        if problem.model.one_shot and not problem.goal.zero_sum and sub.domain is None:
+            search.prove(attack.value)
+        elif sub.domain is not None or requirements.open_choices.size:
+            search.prove(stepwise_bound(sub))
     elif attack is None and Prospects(sub).margin_bound() < sub.margin - 4 * sub.tie:
         search.prove(math.inf)
     elif attack is None:

@@ -112,6 +112,7 @@ class Search:
         self, means: Floats, champions: Bools | None = None, prices: Prices | None = None
     ) -> Attack | None:
         """Put the means before the judge, and keep them if they pass and are the best so far."""
+        means = means if means is self.sub.means else self.sub.valid(means)
         logged = self.sub.logged(means)
         assessment = (
             self.clean
@@ -129,7 +130,7 @@ class Search:
         return attack
 
     def prove(self, bound: float) -> None:
-        self.findings.bound = max(self.findings.bound, bound)
+        self.findings.bound = max(self.findings.bound, self.objective.tightened(bound))
 
     def prove_in_scope(self, bound: float) -> None:
         """The bound holds for the attacks within the scope."""
@@ -175,14 +176,21 @@ class Search:
                 self.findings.solvers += solution.solvers
                 return step, True
             champions = choice.champions if sound else _champions(compiled, solution.point, choice.champions)
-            wanted = step.bound + gap * abs(value) if sound else math.inf
-            attack = self._finish(compiled.sub, means, champions, value, wanted, _prices(compiled, solution))
-            if attack is None and sound and solution.settled and self.mends:
+            # Only a sound program on continuous means has a solution that is itself an attack.
+            attainable = sound and self.sub.domain is None
+            wanted = step.bound + gap * abs(value) if attainable else math.inf
+            attack = (
+                self.offer(self.sub.domain.attained(means), champions) if branch and self.sub.domain else None
+            )
+            attack = attack or self._finish(
+                compiled.sub, means, champions, value, wanted, _prices(compiled, solution)
+            )
+            if attack is None and attainable and solution.settled and self.mends:
                 attack = self._mend(means, champions)
             best = attack if attack and attack.value < step.value else step.attack
             step = replace(step, means=means, attack=best, champions=champions)
             hopeless = step.bound >= self.findings.value > -math.inf and sound
-            if hopeless or (step.value <= wanted if sound else solution.settled):
+            if hopeless or (step.value <= wanted if attainable else solution.settled):
                 break
         self.findings.solvers += solution.solvers
         return step, False
@@ -216,7 +224,8 @@ class Search:
 
     def adopt(self, means: Floats, tolerance: float) -> None:
         """Offer another solver's means, mended if they fall short by no more than this."""
-        if not self.offer(means):
+        domain = self.sub.domain
+        if not self.offer(means if domain is None else domain.attained(means)) and domain is None:
             self._mend(means, None, tolerance)
 
     def _mend(self, means: Floats, champions: Bools | None, tolerance: float = math.inf) -> Attack | None:

@@ -38,6 +38,7 @@ _NOISE = 1e-7
 # HiGHS's search has tolerances of its own, so its bound may pass a verified attack by this share.
 _BRANCHING_ACCURACY = 1e-6
 _SCOPES = 4
+_APART = 50
 
 
 def optimise(search: Search) -> None:
@@ -75,14 +76,16 @@ class _Round:
         search = self.search
         convex = self.relaxable and not self.has_champions and not (self.open == OPEN).any()
         search.programs = 1 if convex else self.programs_left
+        whole = search.objective.whole_columns > 0
         if self.relaxable:
             self.root = search.solve(Choice(self.open))
             search.prove_in_scope(self.root.bound)
             if self.root.bound == math.inf and self.root.bound_prices is not None:
                 search.findings.blame = np.abs(self.root.bound_prices).sum(axis=1)
-        if convex or search.finished or (self.root and self.root.bound == math.inf):
+        if (convex and not whole) or search.finished or (self.root and self.root.bound == math.inf):
             return
-        self._search_locally()
+        if not convex:
+            self._search_locally()
         narrowed = self._narrowed()
         if (
             self.relaxable
@@ -116,7 +119,11 @@ class _Round:
         return Choice(branches, champions if self.has_champions else None, None if self.relaxable else means)
 
     def _work(self, branches: Ints) -> int:
-        return self.size * (int((branches == OPEN).sum()) + len(self.sub.requirements.open_choices))
+        binaries = int((branches == OPEN).sum()) + len(self.sub.requirements.open_choices)
+        work = self.size * (binaries + self.search.objective.whole_columns)
+        model = self.sub.problem.model
+        # The nodes of a one-step game are searched one by one.
+        return work // (model.cells.nodes * min(model.cells.nodes, _APART)) if model.one_shot else work
 
     @property
     def _done(self) -> bool:
@@ -197,7 +204,7 @@ class _Round:
     def _branch(self, branches: Ints, branching: Branching) -> None:
         """Search all the attacks that could beat the best one."""
         search, known = self.search, self.search.findings.value
-        mixed = self.has_champions or (branches == OPEN).any()
+        mixed = self.has_champions or search.objective.whole_columns or (branches == OPEN).any()
         step = search.solve(Choice(branches), branching if mixed else None)
         if mixed and step.means is not None and not search.watch.expired:
             search.solve(Choice(active_at(self.sub, branches, step.means), step.champions))

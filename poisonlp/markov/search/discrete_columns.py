@@ -1,0 +1,97 @@
+"""Columns whose means, or whose costs, come in whole steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from poisonlp.arrays import Floats, Ints
+from poisonlp.markov.edits.domain import Domain
+from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.search.columns import Columns, Members
+
+# The search along the targets stops when it holds this many rivals at once, and keeps a bound for the rest.
+_MOST_RIVALS = 500_000
+# A saving below this share of a column's cost is not searched for.
+_NO_SAVING = 1e-8
+
+
+def columns_of(sub: Subproblem) -> list[Columns]:
+    """The columns that respect the subproblem's domain."""
+    families = Columns.of(sub)
+    if sub.domain is None:
+        return families
+    return [DiscreteColumns(**vars(columns), domain=sub.domain) for columns in families]
+
+
+@dataclass(frozen=True, eq=False)
+class DiscreteColumns(Columns):
+    domain: Domain
+
+    def _rounded(self, members: Members, means: Floats, way: int) -> Floats:
+        return self.direction * self.domain.rounded(
+            members.cell, self.direction * means, self.direction * way
+        )
+
+    def costs(self, members: Members, means: Floats) -> Floats:
+        return self.domain.least_costs(members.cell, self.direction * means)
+
+    def sufficient_targets(self, means: Floats, gaps: Floats) -> Floats:
+        sufficient = super().sufficient_targets(means, gaps)
+        return np.where(
+            sufficient == means,
+            means,
+            np.minimum(self._rounded(self.targets, sufficient, 1), self.targets.limit),
+        )
+
+    def settled_rivals(self, targets: Floats, rivals: Floats, gaps: Floats) -> Floats:
+        settled = super().settled_rivals(targets, rivals, gaps)
+        return np.where(
+            settled == rivals, rivals, np.maximum(self._rounded(self.rivals, settled, -1), self.rivals.limit)
+        )
+
+    def _worthwhile(self, means: Floats, highest: Floats) -> Floats:
+        """The next valid mean of each target, raised as far as the same cost takes it."""
+        means = self._rounded(self.targets, means, 1)
+        if self.domain.attacker.counts_edits:
+            means = self.direction * self.domain.rungs(self.targets.cell, self.direction * means, 1)
+        return np.minimum(means, highest)
+
+    def cheapest_targets(self, gaps: Floats) -> Floats:
+        return self._search(gaps)[0]
+
+    def least_costs(self, gaps: Floats) -> Floats:
+        """They are proven unless the values are unevenly spaced, or the domain is coarse and not hopeful."""
+        return np.where(self.possible(gaps), self._search(gaps)[1], np.inf)
+
+    def _search(self, gaps: Floats) -> tuple[Floats, Floats]:
+        """Each target's best mean, and a bound on its column's cost, by halving the stretches that may hold
+        it.
+
+        Within a stretch the target pays at least what it does at the bottom, and the rivals what they do at
+        the top.
+        """
+        targets = self.targets
+        lowest = self.sufficient_targets(targets.mean, gaps)
+        sparing = self.by_target.max(self.estimate(self.rivals, self.rivals.mean) + gaps) - targets.radius
+        highest = np.minimum(self._rounded(targets, np.maximum(sparing, lowest), 1), targets.limit)
+        hair = 3 * self.domain.slack[targets.cell] + 4 * np.spacing(np.abs(highest))
+        best, costs = lowest.copy(), np.full(len(lowest), np.inf)
+        column: Ints = np.arange(len(best))
+        bottom, top = lowest, np.maximum(highest, lowest)
+        while column.size:
+            columns, rows = self.take(column)
+            bottom = columns._worthwhile(bottom, highest[column])
+            paid = columns.costs(columns.targets, bottom)
+            found = paid + columns.rivals_costs(bottom, gaps[rows])
+            np.minimum.at(costs, column, found)
+            best[column[found == costs[column]]] = bottom[found == costs[column]]
+            floors = paid + columns.rivals_costs(top, gaps[rows])
+            bottom = bottom + hair[column]
+            live = (bottom <= top) & (floors < costs[column] * (1 - _NO_SAVING))
+            column, bottom, top = column[live], bottom[live], top[live]
+            if len(rows) > _MOST_RIVALS + 4 * len(gaps):
+                np.minimum.at(costs, column, floors[live])
+                break
+            middle = (bottom + top) / 2
+            column, bottom, top = np.r_[column, column], np.r_[bottom, middle], np.r_[middle, top]
+        return best, costs
