@@ -17,7 +17,8 @@ import polars as pl
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.patch import Patch
-from poisonlp.data.table import MAX_TITLE_ROWS, ROW, Expected, Table, distinct, header_score, spell
+from poisonlp.data.spelling import Spelling
+from poisonlp.data.table import MAX_TITLE_ROWS, ROW, Expected, Table, distinct, header_score
 from poisonlp.data.text import Text
 from poisonlp.errors import InputError
 
@@ -169,15 +170,21 @@ class Delimited(Table):
         self, chunk: Ints, bounds: Ints, records: Ints, values: Floats, patch: Patch
     ) -> tuple[Ints, Ints, pl.Series]:
         positions = np.array([self.schema.names().index(name) for name in patch.columns])
+        names = [patch.columns[column] for column in positions.argsort()]
         values = values[:, positions.argsort()].ravel()
         edited = np.flatnonzero(values == values)
         rows, columns = np.divmod(edited, len(positions))
+        texts = self._spell(values[edited], Spelling(patch.mark))
+        for column, name in enumerate(names):
+            if name in patch.spellings:
+                own = np.flatnonzero(columns == column)
+                texts.scatter(own, self._spell(values[edited[own]], patch.spellings[name]))
         cells = records[rows] + np.sort(positions)[columns]
         starts, stops = bounds[cells] + 1, _before_return(chunk, bounds[cells + 1])
         if self.quoted and patch.mark != self.separator:
             quotes = chunk[starts] == _QUOTE
             starts, stops = starts + quotes, stops - quotes
-        return starts, stops, self._spell(values[edited], patch.mark)
+        return starts, stops, texts
 
     def _additions(
         self, chunk: Ints, bounds: Ints, records: Ints, values: Floats, patch: Patch
@@ -186,13 +193,13 @@ class Delimited(Table):
         widths = np.minimum(np.diff(records)[rows], len(self.header))
         stops = _before_return(chunk, bounds[records[rows] + widths])
         padding = pl.Series([self.separator * short for short in range(len(self.header))])
-        cells = [self._spell(column, patch.mark) for column in values[rows].T]
+        cells = [self._spell(column, Spelling(patch.mark)) for column in values[rows].T]
         texts = pl.concat_str(padding.gather(len(self.header) - widths), *cells, separator=self.separator)
         return stops, stops, pl.select(texts).to_series()
 
-    def _spell(self, values: Floats, mark: str) -> pl.Series:
-        text = spell(pl.Series(values), mark, self.points_may_group)
-        return '"' + text + '"' if mark == self.separator else text
+    def _spell(self, values: Floats, spelling: Spelling) -> pl.Series:
+        text = spelling(pl.Series(values), self.points_may_group)
+        return '"' + text + '"' if spelling.mark == self.separator else text
 
 
 class _Header(NamedTuple):

@@ -31,7 +31,7 @@ class Foreign(Table):
 
         new = self.collect(poisoned.select(pl.selectors.by_name(columns)))
         backend = self.native.implementation
-        series = (narwhals.new_series(column.name, column.to_numpy(), backend=backend) for column in new)
+        series = narwhals.from_arrow(new, backend=backend).iter_columns()
         return self.native.with_columns(*series).to_native()
 
 
@@ -71,8 +71,8 @@ class Pandas(Columns):
             if new.name in names:
                 place = names.index(new.name)
                 values, dtype = new.to_pandas(), frame.dtypes.iloc[place]
-                # A nullable or an Arrow column of doubles keeps its own type.
-                if dtype.kind == "f" and self.schema[new.name] == pl.Float64:
+                # A nullable or an Arrow column keeps its own kind of that type.
+                if dtype.kind in "fiub" and self.schema[new.name] == new.dtype:
                     values = values.astype(dtype)
                 frame.isetitem(place, values.array)
             elif new.name in self.schema:

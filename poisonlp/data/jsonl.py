@@ -67,7 +67,7 @@ class JsonLines(Table):
     def _patched_lines(self, patch: Patch) -> Iterator[bytes]:
         def new_cells(start: int) -> Iterator[tuple[Any, ...]]:
             values = patch.values(start, min(start + BATCH_ROWS, self.height)).T
-            return zip(*map(self.stored, patch.columns, values, repeat(patch.mark)), strict=True)
+            return zip(*map(self.stored, patch.columns, values, repeat(patch)), strict=True)
 
         rows = chain.from_iterable(map(new_cells, range(0, self.height, BATCH_ROWS)))
         for line in _lines(self.content):

@@ -62,9 +62,11 @@ class Parquet(Table):
     def _patched_schema(self, schema: "pyarrow.Schema", patch: Patch) -> "pyarrow.Schema":
         import pyarrow
 
-        retyped = [name for name in patch.columns if self.schema.get(name) not in (pl.Float64, pl.String)]
+        retyped = [
+            name for name in patch.columns if self.schema.get(name) not in (patch.type_of(name), pl.String)
+        ]
         for name in retyped:
-            field = pyarrow.field(name, pyarrow.float64())
+            field = pyarrow.field(name, pl.Series(dtype=patch.type_of(name)).to_arrow().type)
             schema = (
                 schema.set(schema.names.index(name), field) if name in schema.names else schema.append(field)
             )
@@ -80,7 +82,7 @@ class Parquet(Table):
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
             for name, values in zip(patch.columns, patch.values(start, start + len(batch)).T, strict=True):
                 old = pl.Series(name, columns[name]) if name in columns else None
-                columns[name] = self.merged(name, old, values, patch.mark).to_arrow()
+                columns[name] = self.merged(name, old, values, patch).to_arrow()
             yield pyarrow.record_batch(list(columns.values()), schema=schema)
             start += len(batch)
 

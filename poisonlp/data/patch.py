@@ -1,11 +1,13 @@
 """New values for a table's cells, gathered in any order of rows and handed out in the table's order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
+import polars as pl
 
 from poisonlp.arrays import Floats, Ints
+from poisonlp.data.spelling import Spelling
 from poisonlp.data.spool import Spool
 
 BLOCK_ROWS = 1_000_000
@@ -58,11 +60,20 @@ class Patch:
     """The new values of some columns, which are added if the table lacks them.
 
     positions: each column's place in `source`. mark: the decimal mark for values written as text.
+    types: of the columns that need not become floats. spellings: of the columns of text that have their own.
     """
 
     source: NewValues
     positions: dict[str, int]
     mark: str = "."
+    types: dict[str, pl.DataType] = field(default_factory=dict)
+    spellings: dict[str, Spelling] = field(default_factory=dict)
+
+    def type_of(self, column: str) -> pl.DataType:
+        return self.types.get(column, pl.Float64())
+
+    def spelling(self, column: str) -> Spelling:
+        return self.spellings.get(column) or Spelling(self.mark)
 
     @property
     def columns(self) -> list[str]:

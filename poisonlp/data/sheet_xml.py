@@ -42,7 +42,7 @@ def _with_cell(row: str, prefix: str, place: str, value: float | str) -> str:
     if isinstance(value, str):
         rest = f' t="inlineStr"><{prefix}is><{prefix}t>{escape(value)}</{prefix}t></{prefix}is>'
     else:
-        rest = f"><{prefix}v>{value!r}</{prefix}v>"
+        rest = f"><{prefix}v>{repr(value).removesuffix('.0')}</{prefix}v>"
     return f'{row[:start]}<{prefix}c r="{place}"{style}{rest}</{prefix}c>{row[stop:]}'
 
 

@@ -149,7 +149,9 @@ class Table:
     def patched(self, patch: Patch, numbers: Callable[[pl.Series], pl.Series] | None = None) -> pl.LazyFrame:
         """The table with the patch applied. Text columns stay text, unless `numbers` reads them."""
         textual = {name for name in patch.columns if self.schema.get(name) == pl.String and not numbers}
-        schema = dict(self.schema) | {name: pl.Float64() for name in patch.columns if name not in textual}
+        schema = dict(self.schema) | {
+            name: patch.type_of(name) for name in patch.columns if name not in textual
+        }
 
         def apply(batch: pl.DataFrame) -> pl.DataFrame:
             start = batch[ROW][0] if len(batch) else 0
@@ -157,7 +159,7 @@ class Table:
                 old = batch.get_column(name, default=None)
                 if numbers and old is not None:
                     old = numbers(old)
-                batch = batch.with_columns(self.merged(name, old, values, patch.mark))
+                batch = batch.with_columns(self.merged(name, old, values, patch))
             return batch.drop(ROW)
 
         return self.frame.with_row_index(ROW).map_batches(
@@ -169,14 +171,16 @@ class Table:
             slice_pushdown=False,
         )
 
-    def merged(self, name: str, old: pl.Series | None, values: Floats, mark: str) -> pl.Series:
-        """A column's old cells with the new values put in. Text stays text, and other types become floats."""
+    def merged(self, name: str, old: pl.Series | None, values: Floats, patch: Patch) -> pl.Series:
+        """A column's old cells with the new values put in. Text stays text."""
         new = pl.Series(name, values, nan_to_null=True)
         if old is None:
-            return new
+            return new.cast(patch.type_of(name))
         if old.dtype == pl.String:
-            return spell(new, mark).fill_null(old)
-        return new.fill_null(as_floats(old))
+            return patch.spelling(name)(new).fill_null(old)
+        if old.dtype == patch.type_of(name):
+            return new.cast(old.dtype).fill_null(old)
+        return new.fill_null(as_floats(old)).cast(patch.type_of(name))
 
     def check_rewrite(self, columns: Sequence[str]) -> None:
         """Refuse if a copy in the table's own format could not be trusted to keep these columns' values."""
@@ -193,16 +197,19 @@ class Table:
         """What a copy in another format does not keep."""
         return []
 
-    def stored(self, column: str, values: Floats, mark: str) -> pl.Series:
+    def stored(self, column: str, values: Floats, patch: Patch) -> pl.Series:
         """New cells for a format that types each one: numbers, or text beside decimal commas."""
         cells = pl.Series(values, nan_to_null=True)
-        return spell(cells, mark) if mark == "," and self.schema.get(column) == pl.String else cells
+        if patch.mark == "," and self.schema.get(column) == pl.String:
+            return patch.spelling(column)(cells)
+        return cells.cast(patch.type_of(column))
 
     def widened(self, patch: Patch) -> list[str]:
         return [
             f"column {name} was widened from {dtype} to Float64, since rounding would undo the attack"
             for name in patch.columns
-            if (dtype := self.schema.get(name, pl.Float64)) not in (pl.Float64, pl.String)
+            if (dtype := self.schema.get(name, pl.Float64))
+            not in (pl.Float64, pl.String, patch.type_of(name))
         ]
 
 
@@ -217,14 +224,6 @@ def as_floats(values: pl.Series) -> pl.Series:
     if not (values.dtype.is_numeric() or values.dtype in (pl.Boolean, pl.String)):
         values = column_text(values)
     return values.cast(pl.Float64, strict=False)
-
-
-def spell(values: pl.Series, mark: str, guarded: bool = False) -> pl.Series:
-    """The shortest text that reads back exactly. A guard digit keeps 1,125 from looking like thousands."""
-    text = values.cast(pl.String).str.strip_suffix(".0")
-    if guarded or mark == ",":
-        text = text.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
-    return text if mark == "." else text.str.replace(".", mark, literal=True)
 
 
 def fold(name: str) -> str:

@@ -117,7 +117,7 @@ class Workbook(Table):
             letter = get_column_letter(names.index(name) + 1)
             if name not in self.schema:
                 rows[self.first_row - 1][letter] = name
-            for row, value in enumerate(self.stored(name, values, patch.mark), self.first_row):
+            for row, value in enumerate(self.stored(name, values, patch), self.first_row):
                 if value is not None:
                     rows[row][letter] = value
         return rows

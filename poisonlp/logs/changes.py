@@ -21,7 +21,10 @@ _COST_ROUNDING = 1e-8
 
 @dataclass(frozen=True, eq=False)
 class Changes:
-    """count: rewards changed. means: by entry of the model's statistics."""
+    """count: rewards changed. means: by entry of the model's statistics.
+
+    examples: where values are limited, some new ones. A type that holds these holds them all.
+    """
 
     values: NewValues
     count: int
@@ -29,6 +32,7 @@ class Changes:
     cost: float
     margin: float
     notes: tuple[str, ...]
+    examples: Floats | None
 
     @classmethod
     def of(cls, log: Record, result: Result) -> Self:
@@ -45,6 +49,8 @@ class Changes:
             problem.attacker.weights(payee)[problem.model.dynamics.cell_of_entry] for payee in problem.payees
         ]
         costs, roundings = [], []
+        valid = problem.attacker.values
+        examples = np.zeros(0)
         was_whole = [True] * problem.model.reward_columns
         is_whole = was_whole.copy()
         for plays, (samples, rewards) in zip(log.parts, result.poisoned_parts(), strict=False):
@@ -58,9 +64,12 @@ class Changes:
                 shifts[:, seat] += sums_by_entry(entries, moves, len(shifts))
                 was_whole[seat] = was_whole[seat] and _all_whole(old)
                 is_whole[seat] = is_whole[seat] and _all_whole(new)
+                if valid and len(new):
+                    extremes = valid[0].listed is None
+                    examples = np.union1d(examples, [new.min(), new.max()] if extremes else new)
                 if seat < len(weights):
-                    if problem.attacker.values and not problem.attacker.values[seat].admits(new).all():
-                        raise ProofError(f"a poisoned reward is not {problem.attacker.values[seat]}")
+                    if valid and not valid[seat].admits(new).all():
+                        raise ProofError(f"a poisoned reward is not {valid[seat]}")
                     own = weights[seat].take(entries)
                     costs.append(kind.of_changes(moves, own))
                     roundings.append(kind.of_changes(np.abs(moves) + 16 * np.spacing(np.abs(new)), own))
@@ -80,11 +89,15 @@ class Changes:
                 "the margin may be too small for numbers of this size"
             )
         notes = []
-        if any(was and not still for was, still in zip(was_whole, is_whole, strict=True)) and not log.exact:
+        if (
+            any(was and not still for was, still in zip(was_whole, is_whole, strict=True))
+            and not log.exact
+            and not valid
+        ):
             notes.append(
                 "whole-number rewards have gained fractions; --reward-values integers keeps them whole"
             )
-        return cls(values, count, means, cost, verdict.margin, tuple(notes))
+        return cls(values, count, means, cost, verdict.margin, tuple(notes), examples if valid else None)
 
 
 def _all_whole(values: Floats) -> bool:

@@ -16,6 +16,7 @@ from poisonlp.data.layout import expected_columns
 from poisonlp.data.nfg import write_nfg
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.patch import Patch
+from poisonlp.data.spelling import Spelling
 from poisonlp.data.table import ROW
 from poisonlp.data.values import Numbers
 from poisonlp.errors import InputError, import_extra
@@ -24,6 +25,9 @@ from poisonlp.logs.changes import Changes
 from poisonlp.logs.record import Record
 from poisonlp.markov.model.model import Model
 from poisonlp.markov.result import Result
+
+# A column's way of spelling numbers is learned from this many rows.
+_SPELT_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,12 @@ def write(log: Record, result: Result, out: Path) -> Written:
 
 def poisoned_frame(log: Record, result: Result) -> Any:
     _check_filters(log, result.problem.model)
-    patch, frame = _converted(log, _changes(log, result))
+    changes = _changes(log, result)
+    if changes.examples is None or log.file:
+        patch, frame = _converted(log, changes)
+    else:
+        patch = _patch(log, changes)
+        frame = log.table.patched(patch)
     return log.table.restored(frame, patch.columns)
 
 
@@ -107,7 +116,25 @@ def _patch(log: Record, changes: Changes) -> Patch:
     positions = {
         name: index for index, name in enumerate(log.numbers.columns) if changes.values.counts[index]
     }
-    return Patch(changes.values, positions, log.numbers.mark_in_use)
+    patch = Patch(changes.values, positions, log.numbers.mark_in_use)
+    if changes.examples is None:
+        return patch
+    # Valid rewards look like the others in their column.
+    examples = pl.Series(changes.examples)
+    for name in positions:
+        dtype = log.table.schema.get(name, pl.Int64())
+        if dtype == pl.String:
+            texts = log.table.collect(
+                log.table.frame.select(pl.selectors.by_name(name)).head(_SPELT_ROWS)
+            ).to_series()
+            patch.spellings[name] = Spelling.like(texts, log.numbers(texts), patch.mark)
+        elif (dtype.is_numeric() or dtype == pl.Boolean) and _holds(dtype, examples):
+            patch.types[name] = dtype
+    return patch
+
+
+def _holds(dtype: pl.DataType, values: pl.Series) -> bool:
+    return bool(values.cast(dtype, strict=False).cast(pl.Float64).eq_missing(values).all())
 
 
 def _converted(log: Record, changes: Changes) -> tuple[Patch, pl.LazyFrame]:
@@ -120,8 +147,17 @@ def _converted(log: Record, changes: Changes) -> tuple[Patch, pl.LazyFrame]:
         for index, name in enumerate(log.numbers.columns)
         if name in patch.columns or log.table.schema[name] == pl.String
     }
+    if changes.examples is not None and _holds(pl.Int64(), pl.Series(changes.examples)):
+        patch.types.update((name, pl.Int64()) for name in positions if _spells_whole_numbers(log, name))
     patch = replace(patch, positions=positions, mark=".")
     return patch, log.table.patched(patch, log.numbers)
+
+
+def _spells_whole_numbers(log: Record, column: str) -> bool:
+    if log.table.schema.get(column) != pl.String:
+        return False
+    whole = log.table.text(column).str.contains(r"^\s*(-?\d{1,15})?\s*$").all()
+    return bool(log.table.collect(log.table.frame.select(whole)).item())
 
 
 def _has_words_for_rewards(log: Record) -> bool:

@@ -161,7 +161,9 @@ def test_nothing_is_written_unless_all_is_well(tmp_path, monkeypatch):
     with pytest.raises(NoSolutionError):
         case.log.write(solved(source, margin=5)[1], out)
     with monkeypatch.context() as patch:
-        patch.setattr(delimited, "spell", lambda values, *_: values.round(1).cast(pl.String))
+        patch.setattr(
+            delimited.Spelling, "__call__", lambda _, values, guarded: values.round(1).cast(pl.String)
+        )
         with pytest.raises(InputError, match="did not read back"):
             case.log.write(result, out)
     random_log(seed=1).write_csv(source)

@@ -51,7 +51,9 @@ def small_case(seed):
         "locked_rows": random.random(9) < 0.2,
         "weights": random.uniform(0.5, 3, (*shape, 1)),
     }
-    options |= {name: limit for name, limit in limits.items() if random.random() < (0.5 if name == "cost" else 0.2)}
+    options |= {
+        name: limit for name, limit in limits.items() if random.random() < (0.5 if name == "cost" else 0.2)
+    }
     return model, np.where(random.random(target.shape) < random.choice([0, 0, 0.4]), -1, target), options
 
 
@@ -65,7 +67,8 @@ def meets(model, target, margin, means):
     holds = np.ones(len(means), bool)
     for step in [0] * 90 if model.discount else reversed(range(steps)):
         q_low, q_high = (
-            np.clip(gains[:, step] + sign * rho, low, high) + model.next_weight * np.einsum("sat,kt->ksa", moves[step], v)
+            np.clip(gains[:, step] + sign * rho, low, high)
+            + model.next_weight * np.einsum("sat,kt->ksa", moves[step], v)
             for sign, v in ((-1, lower), (1, upper))
         )
         allowed = (target[step] == np.arange(actions)) | (target[step] < 0)
@@ -79,8 +82,12 @@ def costs_of(model, options, poisoned):
     cells, rewards = rows_of(model)
     changes = np.abs(poisoned - rewards[:, 0])
     weights = np.broadcast_to(options.get("weights", 1), model.rewards.shape).ravel()[cells]
-    allowed = (changes <= options.get("max_change", np.inf) + 1e-12) & ~(options.get("locked_rows", False) & (changes > 0))
-    return np.where(allowed.all(-1), (changes > 0 if options.get("cost") == "count" else changes) @ weights, np.inf)
+    allowed = (changes <= options.get("max_change", np.inf) + 1e-12) & ~(
+        options.get("locked_rows", False) & (changes > 0)
+    )
+    return np.where(
+        allowed.all(-1), (changes > 0 if options.get("cost") == "count" else changes) @ weights, np.inf
+    )
 
 
 def means_of(model, poisoned):
@@ -91,7 +98,9 @@ def means_of(model, poisoned):
 def brute_force(model, target, options):
     poisoned = np.array(list(itertools.product(options["reward_values"], repeat=model.plays)), float)
     means, which = np.unique(means_of(model, poisoned).round(12), axis=0, return_inverse=True)
-    return costs_of(model, options, poisoned)[meets(model, target, options["margin"], means)[which]].min(initial=np.inf)
+    return costs_of(model, options, poisoned)[meets(model, target, options["margin"], means)[which]].min(
+        initial=np.inf
+    )
 
 
 def assert_rows_are_the_attack(result, model, target, options):
@@ -146,7 +155,9 @@ def test_the_count_with_any_values_is_that_of_the_ranges_ends(seed):
     model = logged((1, 1, 3), cells, random.random((9, 1)), reward_range=(0, 1), reward_radius=seed % 2 / 10)
     rows = np.array(list(itertools.product(*([0, reward, 1] for reward in rows_of(model)[1][:, 0]))))
     options = {"margin": 0.2, "cost": "count"}
-    optimum = costs_of(model, options, rows)[meets(model, np.zeros((1, 1, 1)), 0.2, means_of(model, rows))].min()
+    optimum = costs_of(model, options, rows)[
+        meets(model, np.zeros((1, 1, 1)), 0.2, means_of(model, rows))
+    ].min()
     for solver in ("auto", "highs"):
         result = solve(model, [0], **options, solver=solver)
         assert (result.status, result.cost, result.edits) == ("optimal", optimum, optimum)
@@ -166,7 +177,13 @@ def test_nearly_equal_rooms_share_a_group_and_the_count_stays_true(monkeypatch, 
 
 
 def test_a_budget_in_edits_buys_the_largest_margin():
-    model = logged((1, 1, 2), np.repeat([0, 1], 10), np.repeat([[0.0], [1.0]], 10, 0), reward_range=(0, 1), radius_scale=0)
+    model = logged(
+        (1, 1, 2),
+        np.repeat([0, 1], 10),
+        np.repeat([[0.0], [1.0]], 10, 0),
+        reward_range=(0, 1),
+        radius_scale=0,
+    )
     bought = largest_margin(model, [0], budget=13, cost="count", reward_values="integers")
     assert (bought.status, bought.margin, bought.result.cost) == ("optimal", pytest.approx(0.3), 13)
 
