@@ -31,7 +31,7 @@ class Foreign(Table):
 
         new = self.collect(poisoned.select(pl.selectors.by_name(columns)))
         backend = self.native.implementation
-        series = narwhals.from_arrow(new, backend=backend).iter_columns()
+        series = narwhals.from_arrow(new.to_arrow(), backend=backend).iter_columns()
         return self.native.with_columns(*series).to_native()
 
 

@@ -99,7 +99,7 @@ def compile_subproblem(
     entries = (skeleton.reads @ response).tocoo()
     draft.entries.append((entries.row, entries.col, entries.data))
     objective.extend(draft, moves, exact)
-    return Compiled(draft.build(), sub, skeleton, moves, scale, draft.rows, draft.columns)
+    return Compiled(draft.build(exact), sub, skeleton, moves, scale, draft.rows, draft.columns)
 
 
 def _corners(sub: Subproblem, branches: Ints, exact: bool, unit: float) -> tuple[Floats, Floats, Floats]:

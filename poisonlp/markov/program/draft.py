@@ -88,9 +88,9 @@ class Draft:
         self.limits.append(np.full(len(cells), limit))
         return first + np.arange(len(cells))
 
-    def build(self) -> RobustProgram:
-        """Open champions get a binary each, which switches their rows on."""
-        switches = self._add_champions()
+    def build(self, exact: bool) -> RobustProgram:
+        """Open champions get a column each, which switches their rows on. It is whole if `exact`."""
+        switches = self._add_champions(exact)
         skeleton, limit = self.skeleton, np.concatenate(self.limits)
         variables, added = skeleton.variables, len(limit) - len(skeleton.limit)
         shared = np.zeros((5, variables.count))
@@ -129,7 +129,7 @@ class Draft:
         )
         return replace(program, limit=limit, local=local)
 
-    def _add_champions(self) -> Ints:
+    def _add_champions(self, exact: bool) -> Ints:
         """By choice: its column."""
         choices, cells = self.sub.requirements.open_choices, self.sub.problem.model.cells
         if not choices.size:
@@ -138,7 +138,7 @@ class Draft:
         by_menu, (player, node) = Segments.of_equal(menu), np.divmod(menu, cells.nodes)
         about = cells.by_node.first[node] + cells.menus.position[choices] * cells.strides[player, node]
         switches = np.zeros(len(cells.action), np.int64)
-        switches[choices] = self.add_columns("champion", about, 1.0, integer=True)
+        switches[choices] = self.add_columns("champion", about, 1.0, integer=exact)
         rows = self.add_rows("champion", about[by_menu.first], -1.0)
         self.entries.append((by_menu.spread(rows), switches[choices], -1.0))
         return switches

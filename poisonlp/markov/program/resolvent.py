@@ -7,8 +7,8 @@ from scipy import sparse
 
 from poisonlp.arrays import Floats
 
-# Below this size, importing the sparse solvers would take longer than a dense solve.
-_DENSE_UP_TO = 300
+# A dense solve saves importing the sparse ones. A larger one would start BLAS's threads, which is slow.
+_DENSE_UP_TO = 99
 _KRYLOV_STEPS, _KRYLOV_ACCURACY = 40, 1e-9
 
 

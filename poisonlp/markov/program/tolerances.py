@@ -11,3 +11,6 @@ SHORTEST_MOVE = 1e-13
 WHOLE_MASS = 1 - 1e-12
 # Discounted values are solved until each node's residual is this share of its own numbers.
 VALUE_ROUNDING = 4e-16
+# Two actions that tie can pass their rounding back and forth for ever. Below this share, more of it is
+# allowed.
+VALUE_STALL = 1e-13

@@ -13,7 +13,7 @@ from poisonlp.errors import ProofError
 from poisonlp.markov.goal.requirements import Requirements
 from poisonlp.markov.program.balls import Balls
 from poisonlp.markov.program.resolvent import Resolvent
-from poisonlp.markov.program.tolerances import VALUE_ROUNDING
+from poisonlp.markov.program.tolerances import VALUE_ROUNDING, VALUE_STALL
 from poisonlp.segments import Segments, ranges
 
 MAX_SWEEPS = 100_000
@@ -52,6 +52,7 @@ class Valuation:
         self.bounds = np.flatnonzero(requirements.needed)
         self.size = (self.model.cells.nodes + 1) * self.sides
         self.resolvent = Resolvent()
+        self._last_values: dict[tuple[bool, bool], Floats] = {}
 
     @cached_property
     def balls(self) -> Balls:
@@ -150,7 +151,10 @@ class Valuation:
 
     def _fixed_point(self, rewards: Floats, valued: Valued, kindest: bool, adverse: bool) -> Valued:
         """Newton's method. Sweeps between its steps grow in number, which ends any cycle."""
-        stage, values, newton_steps, sweeps_left = self.stages[0], valued.values, 0, 0
+        stage, values, rounding = self.stages[0], valued.values, VALUE_ROUNDING
+        newton_steps = sweeps_left = 0
+        # The rewards of one search are much alike, so the last values are a good start.
+        values[:] = self._last_values.get((kindest, adverse), 0)
         pick: Callable[[Floats], Ints] = (
             (lambda x: stage.by_value.argmax(-x)) if kindest else stage.by_value.argmax
         )
@@ -166,8 +170,11 @@ class Valuation:
             following = self._following(chosen, values, adverse)
             sizes = np.abs(values) + following @ np.abs(values)
             sizes[stage.defines] += stage.rows(np.abs(rewards))[chosen]
-            residual[np.abs(residual) <= VALUE_ROUNDING * sizes] = 0
+            if (np.abs(residual) <= VALUE_STALL * sizes).all():
+                rounding *= 2
+            residual[np.abs(residual) <= rounding * sizes] = 0
             if not residual.any():
+                self._last_values[kindest, adverse] = values.copy()
                 return valued
             values += self.resolvent.solve(following, residual)
             newton_steps += 1

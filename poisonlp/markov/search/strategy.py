@@ -21,7 +21,7 @@ from poisonlp.markov.program.branches import (
     in_question,
     priced_minimum,
 )
-from poisonlp.markov.search.champions import sturdiest_champions
+from poisonlp.markov.search.champions import cheapest_champions, promising_challengers, sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step
@@ -109,6 +109,7 @@ class _Round:
         if self._work(self._narrowed()) > EXACT_UP_TO:
             self._flip_steps()
             self._flip_by_price()
+            self._flip_champions()
         if self.sub.requirements.adverse.all() and not self.has_champions:
             unclipped = Choice(np.full_like(self.open, INNER))
             if not search.finished and unclipped.key not in self.tried and self._may_beat(unclipped.branches):
@@ -130,16 +131,15 @@ class _Round:
         content = self.best is not None and not self.persistent and self.search.within(GOOD_ENOUGH)
         return self.programs_left <= 0 or self.search.finished or content
 
-    def _descend(self, choice: Choice) -> None:
+    def _descend(self, choice: Choice, last: float = math.inf) -> None:
         """Solve on this choice, then on the one that the solution takes, until they settle."""
-        last = math.inf
         while not self._done and choice.key not in self.tried:
             self.tried.add(choice.key)
             self.programs_left -= 1
             step = self.search.solve(choice)
             if step.attack is None:
                 return
-            if self.best is None or step.value < self.best.value:
+            if self.best is None or step.value < self.best.value - _NOISE * abs(step.value):
                 self.best = step
             self.search.watch.report(f"local search, best so far {self.search.findings.value:.6g}")
             if step.value >= last - _NOISE * abs(step.value):
@@ -147,7 +147,7 @@ class _Round:
             champions: Bools | None = step.attack.champions
             last = step.value
             if self.has_champions and self.search.objective.at_margin:
-                champions = self.search.problem.judge.assess(self.sub.payee, step.attack.logged).champions
+                champions = cheapest_champions(self.sub, step.attack.means, step.attack.champions)
             choice = self._choice_at(step.attack.means, champions)
 
     def _flip_steps(self) -> None:
@@ -177,6 +177,25 @@ class _Round:
             branches.flat[end], untried.flat[end] = INNER + EDGE - branches.flat[end], False
             self._descend(replace(best.choice, branches=branches))
             failures = failures + 1 if self.best is best else 0
+
+    def _flip_champions(self) -> None:
+        menus, failures = self.sub.problem.model.cells.menus, 0
+        untried = np.ones(menus.start[-1], bool)
+        while self.has_champions and (best := self.best) and best.attack and best.bound_prices is not None:
+            champions = best.attack.champions
+            for choice in promising_challengers(self.sub, best.attack.means, champions, best.bound_prices):
+                if self._done or failures == PATIENCE:
+                    return
+                if untried[choice]:
+                    untried[choice] = False
+                    flipped = champions & (menus.owner != menus.owner[choice])
+                    flipped[choice] = True
+                    self._descend(replace(best.choice, champions=flipped), best.value)
+                    failures = failures + 1 if self.best is best else 0
+                if self.best is not best:
+                    break
+            else:
+                return
 
     def _may_beat(self, branches: Ints) -> bool:
         """False if prices already at hand bound the program on these branches above the best attack."""

@@ -13,8 +13,10 @@ from poisonlp.markov.verify.expectation import Balls
 
 # A node's equation holds once its residual is this share of its own numbers.
 ROUNDING = 2 * np.finfo(float).eps
+# Two cells that tie can pass their rounding back and forth for ever. Below this share, more of it is allowed.
+_STALL = 1e-13
 MAX_SWEEPS = 100_000
-_DENSE_UP_TO = 200  # nodes
+_DENSE_UP_TO = 99  # nodes; a larger dense solve would start BLAS's threads
 # Krylov steps suffice where successors are scattered, and a factorisation is cheap where they are not.
 _KRYLOV_STEPS, _KRYLOV_ACCURACY = 40, 1e-9
 
@@ -83,6 +85,7 @@ class Iteration:
         sweeps, which cannot, come between its steps.
         """
         discount, rounds, until_solve, factorise = self.discount or 0.0, 0, 0, False
+        rounding = ROUNDING
         for _ in range(sweeps):
             believed = [self.balls[0].extreme(value, outlook) for value in values]
             q = [r + discount * p.expect(v) for r, p, v in zip(rewards, believed, values, strict=True)]
@@ -90,7 +93,9 @@ class Iteration:
             for reward, own, transitions, value in zip(rewards, q, believed, values, strict=True):
                 residual = play.average(own) - value[:-1]
                 sizes = play.average(np.abs(reward) + transitions.expect(np.abs(value))) + np.abs(value[:-1])
-                residuals.append(np.where(np.abs(residual) <= ROUNDING * sizes, 0, residual))
+                if not until_solve and (np.abs(residual) <= _STALL * sizes).all():
+                    rounding = min(2 * rounding, _STALL)
+                residuals.append(np.where(np.abs(residual) <= rounding * sizes, 0, residual))
             if not any(residual.any() for residual in residuals):
                 return Solved(q, values, [play])
             if until_solve:
