@@ -16,7 +16,7 @@ from poisonlp.lp.watch import Watch
 STRUCTURED_FROM = 4_000
 # Loading them takes as long as a general solver needs for about this many.
 LOADING_NONZEROS = 40_000
-POLISHED_UP_TO, POLISHED_BELOW = 100_000, 1e-6
+POLISHED_UP_TO, POLISHED_BELOW = 30_000, 1e-6
 # Past this many, a general solver that took over would run for minutes.
 HANDED_OVER_UP_TO = 1_000_000
 

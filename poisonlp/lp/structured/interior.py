@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poisonlp.arrays import Floats
-from poisonlp.jit import kernel
+from poisonlp.jit import kernel, unsigned
 from poisonlp.lp.program import Claim
 from poisonlp.lp.robust import RobustProgram
 from poisonlp.lp.structured import elimination
@@ -31,6 +31,7 @@ HINGE_IMPORTANCE = 0.3
 RAY_FROM = 1e4
 # A claim that was not good enough is followed by one with this share of its error.
 TIGHTENING = 0.1
+_BLOCK = 128
 
 
 class _Progress(NamedTuple):
@@ -83,7 +84,7 @@ class _Method:
         self._measure()
         guess = self.program.dual_guess[self.order]
         slack[: len(guess)] = np.maximum(np.abs(self.residuals.primal), 0.3) / np.sqrt(guess)
-        dual[:] = 3 * self.importance / slack
+        dual[:] = 0.5 * self.importance / slack
         slack[self.layout.equalities] = 0
 
     def claim(self) -> Claim:
@@ -143,7 +144,7 @@ class _Method:
         np.negative(iterate.dual, out=self.right)
         primal, dual = self._direction(step, 100 * energy, np.inf)
         reached = _slackness_after(iterate, step, min(primal, 1.0), min(dual, 1.0))
-        goal = min(reached / slackness, 1) ** 4 * mean
+        goal = min(reached / slackness, 1) ** 5 * mean
         _aim(iterate, step, self.importance, goal, self.right)
         primal, dual = self._direction(step, energy, imbalance)
         if min(primal, dual) < 0.05:
@@ -162,7 +163,7 @@ class _Method:
                 break
             (primal, dual), step, spare = lengths, spare, step
         # A short step is a sign of poor centring, which going right to the boundary would worsen.
-        share = 0.9 + 0.095 * min(primal, dual, 1.0)
+        share = 0.85 + 0.1495 * min(primal, dual, 1.0)
         _move(iterate, step, min(share * primal, 1.0), min(share * dual, 1.0))
 
     def _direction(self, step: Iterate, energy: float, imbalance: float) -> tuple[float, float]:
@@ -179,7 +180,7 @@ class _Method:
 def _start(program: RobustProgram) -> Iterate:
     """A point well inside every bound and hinge. The rows' slacks and all duals are left at 0."""
     terms, mass = program.terms, program.terms.mass
-    inset = np.minimum((program.upper - program.lower) / 2, 1)
+    inset = np.minimum((program.upper - program.lower) / 2, 0.5)
     x = np.clip(0, program.lower + inset, program.upper - inset)
     w = 1 + np.maximum(-terms.level[terms.soft], 0)
     heights = x[mass.indices] + terms.level
@@ -215,11 +216,18 @@ def _step_lengths(iterate: Iterate, step: Iterate) -> tuple[float, float]:
     """How far the slacks, and the duals, stay positive; at most 2. An equality's dual may have any sign."""
     slack, dual, slack_step, dual_step = iterate.slack, iterate.dual, step.slack, step.dual
     primal_length = dual_length = 2.0
-    for i in range(len(slack)):
-        if slack[i] + primal_length * slack_step[i] < 0:
-            primal_length = -slack[i] / slack_step[i]
-        if dual[i] + dual_length * dual_step[i] < 0 and slack[i] > 0:
-            dual_length = -dual[i] / dual_step[i]
+    for first in range(0, len(slack), _BLOCK):
+        # Few blocks shorten a step, and a test without branches runs on vectors.
+        blocked, last = False, min(first + _BLOCK, len(slack))
+        for i in range(unsigned(first), unsigned(last)):
+            blocked |= (slack[i] + primal_length * slack_step[i] < 0) | (
+                (dual[i] + dual_length * dual_step[i] < 0) & (slack[i] > 0)
+            )
+        for i in range(first, last if blocked else first):
+            if slack[i] + primal_length * slack_step[i] < 0:
+                primal_length = -slack[i] / slack_step[i]
+            if dual[i] + dual_length * dual_step[i] < 0 and slack[i] > 0:
+                dual_length = -dual[i] / dual_step[i]
     return primal_length, dual_length
 
 

@@ -9,14 +9,13 @@ from poisonlp.arrays import Floats
 
 # A dense solve saves importing the sparse ones. A larger one would start BLAS's threads, which is slow.
 _DENSE_UP_TO = 99
-_KRYLOV_STEPS, _KRYLOV_ACCURACY = 40, 1e-9
+_KRYLOV_STEPS, _KRYLOV_ACCURACY = 300, 1e-9
+# Successors are scattered if one node reaches this many within this many steps.
+_MANY_NODES, _FEW_STEPS = 700, 10
 
 
 class Resolvent:
-    """Scattered successors make a factor dense but Krylov steps converge fast; local ones do the opposite.
-
-    So it tries the steps until they fail once, and keeps the last factor.
-    """
+    """Scattered successors make a factor dense but Krylov steps converge fast; local ones do the opposite."""
 
     def __init__(self) -> None:
         self._factored: tuple[sparse.csr_array, Callable[[Floats], Floats]] | None = None
@@ -24,19 +23,34 @@ class Resolvent:
     def solve(self, matrix: sparse.csr_array, right: Floats) -> Floats:
         if len(right) <= _DENSE_UP_TO:
             return np.linalg.solve(np.eye(len(right)) - matrix.toarray(), right)
-        if self._factored and self._factored[0] is matrix:
+        if self._factored and _same(self._factored[0], matrix):
             return self._factored[1](right)
         from scipy.sparse import linalg
 
         system = sparse.eye_array(len(right), format="csr") - matrix
-        if self._factored is None:
+        if self._factored is None and _scattered(matrix):
             length = np.linalg.norm(right)
             with np.errstate(all="ignore"):
                 found, failed = linalg.bicgstab(
                     system, right / length, rtol=_KRYLOV_ACCURACY, maxiter=_KRYLOV_STEPS
                 )
-            if not failed:
+            if failed <= 0 and np.abs(system @ found - right / length).max() < _KRYLOV_ACCURACY**0.5:
                 return length * found
         factor = linalg.splu(system.T, diag_pivot_thresh=0, panel_size=1, relax=1)
         self._factored = matrix, lambda vector: factor.solve(vector, "T")
         return self._factored[1](right)
+
+
+def _same(first: sparse.csr_array, second: sparse.csr_array) -> bool:
+    parts = ("indptr", "indices", "data")
+    return first is second or all(
+        np.array_equal(getattr(first, part), getattr(second, part)) for part in parts
+    )
+
+
+def _scattered(matrix: sparse.csr_array) -> bool:
+    reached, forward = np.zeros(matrix.shape[0]), matrix.T
+    reached[np.diff(matrix.indptr).argmax()] = 1
+    for _ in range(_FEW_STEPS):
+        reached += forward @ reached
+    return bool(np.count_nonzero(reached) > _MANY_NODES)

@@ -42,15 +42,36 @@ class Skeleton:
 
 
 def can_merge(sub: Subproblem) -> bool:
-    """Whether U - L is a constant, given that no clip acts, so that one variable can serve a node."""
+    """Whether one variable can serve a node, given that no clip acts.
+
+    It can where U - L is a constant. With one player and no radii, U = L loses only those attacks in which
+    another action would be the better champion.
+    """
     requirements, definitions = sub.requirements, sub.requirements.definitions
     if requirements.sides > 2 or sub.valuation.balls.spare is not None or requirements.open_choices.size:
         return False
+    if _is_certain(sub):
+        return True
     defines = definitions.defines
     if (defines[1:] == defines[:-1]).any():
         return False
     first_cell = definitions.reads.indices[definitions.reads.indptr[:-1]] // 2
     return bool((first_cell[1:] == first_cell[:-1])[defines[1:] // 2 == defines[:-1] // 2].all())
+
+
+def _is_certain(sub: Subproblem) -> bool:
+    return sub.problem.model.cells.players == 1 and not sub.radii.any()
+
+
+def _with_equal_sides(sub: Subproblem, reference: Valued) -> Valued:
+    """U = L, wherever L is defined."""
+    defines, values = sub.requirements.definitions.defines, reference.values.copy()
+    lows = defines[defines % 2 == LOW]
+    values[lows + HIGH] = -values[lows]
+    valued = Valued(values, reference.futures.copy())
+    for step in range(sub.problem.model.horizon):
+        sub.valuation.look_ahead(step, valued)
+    return valued
 
 
 def build_skeleton(
@@ -62,6 +83,8 @@ def build_skeleton(
     """
     reference = sub.valuation.evaluate(resting)
     variables = Variables.of(sub, unit, reference, merged)
+    if merged and _is_certain(sub) and not sub.problem.goal.complete:
+        reference = _with_equal_sides(sub, reference)
     rows = _Rows(sub, variables, reference)
     rows.add_comparisons()
     rows.add_definitions(merged)
@@ -149,7 +172,9 @@ class _Rows:
     def add_definitions(self, merged: bool) -> None:
         definitions, sides, cells = self.requirements.definitions, self.requirements.sides, self.model.cells
         if merged:
-            definitions = definitions.where(np.diff(definitions.defines // sides, prepend=-1) > 0)
+            # L's row becomes an equation, so U's row for the same cells says nothing more.
+            read = definitions.reads.indices[definitions.reads.indptr[:-1]]
+            definitions = definitions.where((read % 2 == LOW) | ~self.requirements.valued[read // 2, LOW])
         reads, defines = definitions.reads, definitions.defines
         # A definition carries the duals of all the comparisons before it.
         discount, steps = self.model.discount, cells.step[defines // sides]
@@ -159,7 +184,8 @@ class _Rows:
         rows = self._add(kinds, reads.indices[reads.indptr[:-1]] // sides, 0.0, definitions.choice, guess)
         self.reads.append((rows.repeat(np.diff(reads.indptr)), reads.indices, reads.data))
         self.on_values.append((rows, defines, -1.0))
-        self.equalities.append(rows)
+        alone = np.bincount(defines // sides)[defines // sides] == 1
+        self.equalities.append(rows[alone | (defines % 2 == LOW)])
 
     def add_value_range(self) -> None:
         goal, shares = self.sub.problem.goal, self.model.dynamics.start_shares

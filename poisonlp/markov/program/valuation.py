@@ -1,6 +1,5 @@
 """The signed values and futures that some rewards give under the definitions, for all sides at once."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +16,8 @@ from poisonlp.markov.program.tolerances import VALUE_ROUNDING, VALUE_STALL
 from poisonlp.segments import Segments, ranges
 
 MAX_SWEEPS = 100_000
+# A few sweeps after a Newton step often save the next, which costs as much as dozens.
+_SWEEPS = 2
 
 
 class Valued(NamedTuple):
@@ -155,50 +156,54 @@ class Valuation:
         newton_steps = sweeps_left = 0
         # The rewards of one search are much alike, so the last values are a good start.
         values[:] = self._last_values.get((kindest, adverse), 0)
-        pick: Callable[[Floats], Ints] = (
-            (lambda x: stage.by_value.argmax(-x)) if kindest else stage.by_value.argmax
-        )
         for _ in range(MAX_SWEEPS):
             self.look_ahead(0, valued, adverse)
             rows = stage.rows(rewards + valued.futures.take(stage.read))
-            chosen, residual = pick(rows), np.zeros(self.size)
+            chosen = stage.by_value.argmax(-rows if kindest else rows)
+            residual = np.zeros(self.size)
             residual[stage.defines] = rows[chosen] - values[stage.defines]
             if sweeps_left and residual.any():
                 sweeps_left -= 1
                 values += residual
                 continue
-            following = self._following(chosen, values, adverse)
-            sizes = np.abs(values) + following @ np.abs(values)
+            by_side = self._fixed_following or self._following(chosen, values, adverse)
+            sizes = np.abs(values)
+            for side, following in enumerate(by_side):
+                sizes[side :: self.sides] += following @ sizes[side :: self.sides]
             sizes[stage.defines] += stage.rows(np.abs(rewards))[chosen]
             if (np.abs(residual) <= VALUE_STALL * sizes).all():
                 rounding *= 2
-            residual[np.abs(residual) <= rounding * sizes] = 0
-            if not residual.any():
+            if (np.abs(residual) <= rounding * sizes).all():
                 self._last_values[kindest, adverse] = values.copy()
                 return valued
-            values += self.resolvent.solve(following, residual)
+            residual[np.abs(residual) <= rounding * sizes / 2] = 0
+            for side, following in enumerate(by_side):
+                if residual[side :: self.sides].any():
+                    values[side :: self.sides] += self.resolvent.solve(
+                        following, residual[side :: self.sides]
+                    )
             newton_steps += 1
-            sweeps_left = 2 ** (newton_steps // 4) - 1
+            sweeps_left = 0 if self._fixed_following else _SWEEPS * 2 ** (newton_steps // 8)
         raise ProofError("the discounted values did not settle; is the discount too close to 1?")
 
-    def _following(self, chosen: Ints, values: Floats, adverse: bool) -> sparse.csr_array:
-        """(values, values): how each value depends on the next ones, under the chosen definitions."""
-        if self._fixed_following is not None:
-            return self._fixed_following
-        return self._linearised(chosen, values, adverse)
-
     @cached_property
-    def _fixed_following(self) -> sparse.csr_array | None:
+    def _fixed_following(self) -> list[sparse.csr_array] | None:
         stage = self.stages[0]
         linear = stage.balls.spare is None and len(stage.by_row) == len(stage.defines)
-        return self._linearised(stage.by_value.first, np.zeros(self.size), False) if linear else None
+        return self._following(stage.by_value.first, np.zeros(self.size), False) if linear else None
 
-    def _linearised(self, chosen: Ints, values: Floats, adverse: bool) -> sparse.csr_array:
-        stage = self.stages[0]
+    def _following(self, chosen: Ints, values: Floats, adverse: bool) -> list[sparse.csr_array]:
+        """By side, (nodes + 1, nodes + 1): how the chosen definitions make each value depend on the next."""
+        stage, nodes = self.stages[0], self.size // self.sides
         lengths = stage.by_row.lengths[chosen]
         entries = ranges(stage.by_row.first[chosen], lengths)
         places = stage.defines.repeat(lengths), self.bounds.searchsorted(stage.read[entries])
         weights = self.model.next_weight * stage.weights[entries]
-        return sparse.csr_array((weights, places), (self.size, len(self.bounds))) @ self.transitions(
+        both = sparse.csr_array((weights, places), (self.size, len(self.bounds))) @ self.transitions(
             values, adverse
         )
+        sides = (both[side :: self.sides] for side in range(self.sides))
+        return [
+            sparse.csr_array((own.data, own.indices // self.sides, own.indptr), (nodes, nodes))
+            for own in sides
+        ]

@@ -68,12 +68,11 @@ class Variables:
         of_values, of_tops, of_ends = np.split(order.argsort(), [len(values), len(values) + len(tops)])
         number, factor = np.full(valuation.size, -1), np.ones(valuation.size)
         number[defines] = of_values[is_first.cumsum() - 1]
-        if merged:
-            factor[defines[~is_first]] = -1
+        factor[defines[defines != values[is_first.cumsum() - 1]]] = -1
         top, end = np.full((2, *uncertain.shape), -1)
         top[*tops.T], end[*ends.T] = of_tops, of_ends
 
-        least, most = _extreme_values(sub)
+        least, most = _extreme_values(sub, reference)
         heights = np.zeros((3, *uncertain.shape))
         for step in np.unique(tops[:, 0]):
             heights[:, step] = [
@@ -98,11 +97,16 @@ class Variables:
         )
 
 
-def _extreme_values(sub: Subproblem) -> tuple[Floats, Floats]:
+def _extreme_values(sub: Subproblem, reference: Valued) -> tuple[Floats, Floats]:
     """The least and the most that each signed value can be, on any branches and with any champions."""
     at_floor, at_ceiling = (means[:, None] + sub.radii for means in (sub.floor, sub.ceiling))
     ends = [
         sub.signed(each) for inner in (at_floor, at_ceiling) for each in (inner, np.clip(inner, *sub.edges))
     ]
+    model, requirements = sub.problem.model, sub.requirements
+    if (model.discount or 1) < 1 and not requirements.open_choices.size and requirements.adverse.all():
+        # A fixed point is dear, and it moves no further than its rewards do in all.
+        reach = np.ptp(ends, axis=0)[requirements.valued].max(initial=0) / (1 - model.next_weight)
+        return reference.values - reach, reference.values + reach
     least = sub.valuation.evaluate(np.minimum.reduce(ends), kindest=bool(sub.requirements.open_choices.size))
     return least.values, sub.valuation.evaluate(np.maximum.reduce(ends), adverse=True).values

@@ -40,7 +40,7 @@ def promising_challengers(sub: Subproblem, means: Floats, champions: Bools, boun
     """The other candidates, best first. Only a champion whose value is in demand can be worth replacing."""
     definitions, menus = sub.requirements.definitions, sub.problem.model.cells.menus
     held = (definitions.choice != ALWAYS) & champions[definitions.choice]
-    prices = bound_prices.ravel()[definitions.reads.indices[held]]
+    prices = np.maximum(bound_prices.ravel()[definitions.reads.indices[held]], 0)
     demand = menus.spread(sums_by(menus.owner[definitions.choice[held]], prices, len(menus)))
     costs = candidate_costs(sub, means, champions)
     regrets = costs - menus.spread(menus.min(np.where(champions, costs, np.inf)))

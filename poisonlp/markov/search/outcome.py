@@ -28,6 +28,7 @@ from poisonlp.markov.verify.judge import MOST_SHORTFALL, Verdict
 _ROUNDING = 1e-7
 # The time kept back from a solver for making an attack of its point, as a multiple of the first attack's.
 _FINISHING = 1.2
+_MANY_CELLS = 1_000
 
 
 class Status(StrEnum):
@@ -56,7 +57,7 @@ class Outcome:
 def solve_problem(problem: Problem, watch: Watch) -> Outcome:
     if find_unplayed(problem.goal):
         return Outcome(problem, Status.INFEASIBLE, None, None, None, ())
-    searches = open_searches(problem, watch)
+    searches = open_searches(problem, watch, attack=problem.options["time_limit"] is not None)
     return run_searches(problem, searches, [search for search in searches if not search.closed], watch)
 
 
@@ -75,25 +76,28 @@ def find_any_attack(problem: Problem, watch: Watch) -> bool:
 
 def run_searches(problem: Problem, searches: list[Search], pending: list[Search], watch: Watch) -> Outcome:
     if pending and not any(search.findings.refuted for search in searches):
-        watch.run([partial(optimise, search) for search in pending], problem.options["threads"])
+        watch.run([partial(_optimise, search) for search in pending], problem.options["threads"])
     # A solver that overran its limit may still be writing to its findings, so they are copied.
     return conclude(problem, [_reconciled(search, replace(search.findings)) for search in searches])
 
 
-def open_searches(problem: Problem, watch: Watch) -> list[Search]:
-    """One search for each reward, holding what closed forms can tell."""
+def open_searches(problem: Problem, watch: Watch, attack: bool = True) -> list[Search]:
+    """One search for each reward, holding what closed forms can tell.
+
+    Without `attack`, none is made where one large program will replace it.
+    """
     if problem.options["solver"] != "auto":
         find_solver(problem.options["solver"])
     searches = []
     for payee in problem.payees:
         started, subject = time.monotonic(), f"player {problem.model.labels.players[payee]}"
         searches.append(search := Search(cost_of(Subproblem.of(problem, payee)), watch))
-        _try_closed_forms(search)
+        _try_closed_forms(search, attack)
         search.watch = watch.about(subject).reserving(_FINISHING * (time.monotonic() - started))
     return searches
 
 
-def _try_closed_forms(search: Search) -> None:
+def _try_closed_forms(search: Search, wanted: bool = True) -> None:
     sub, problem, requirements = search.sub, search.problem, search.sub.requirements
     if search.offer(sub.means):
         return
@@ -102,6 +106,8 @@ def _try_closed_forms(search: Search) -> None:
         search.prove(math.inf)
         return
     if not requirements.pairwise:
+        return
+    if not wanted and _needs_no_start(sub):
         return
     champions = search.clean.champions
     assert champions is not None
@@ -120,6 +126,24 @@ def _try_closed_forms(search: Search) -> None:
         champions = sturdiest_champions(sub) if requirements.open_choices.size else champions
         chosen = sub.requiring(requirements.given(champions))
         search.offer(backward_pass(chosen, extreme_attack(chosen)), champions)
+
+
+def _needs_no_start(sub: Subproblem) -> bool:
+    """Whether a large program is not plainly infeasible, and needs no attack to start from."""
+    problem, requirements = sub.problem, sub.requirements
+    if problem.model.one_shot or len(sub.means) < _MANY_CELLS or sub.domain or requirements.open_choices.size:
+        return False
+    prospects = Prospects(sub)
+    return bool(requirements.adverse.all()) and bool(
+        (prospects.highest_winners - prospects.lowest_losers >= sub.margin).all()
+    )
+
+
+def _optimise(search: Search) -> None:
+    started_bare = search.findings.attack is None
+    optimise(search)
+    if started_bare and search.findings.attack is None and not search.closed:
+        _try_closed_forms(search)
 
 
 def _reconciled(search: Search, findings: Findings) -> Findings:

@@ -23,11 +23,13 @@ class Choice:
     """What is fixed to make a program convex. Champions of None, like OPEN branches, are left open.
 
     guide: means that fix the transitions of a pessimist's losers.
+    relaxed: the branches as they are in truth, if this program's prices are to prove a bound for those.
     """
 
     branches: Ints
     champions: Bools | None = None
     guide: Floats | None = None
+    relaxed: Ints | None = None
 
     @property
     def key(self) -> bytes:
@@ -77,7 +79,8 @@ class Scope:
             if choice.champions is not None and sub.requirements.open_choices.size:
                 sub = sub.requiring(sub.requirements.given(choice.champions).pruned()).narrowed()
         movable = sub.requirements.played & (sub.floor < sub.ceiling)
-        merged = bool((choice.branches[movable] == INNER).all()) and can_merge(sub)
+        branches = choice.branches if choice.relaxed is None else choice.relaxed
+        merged = bool((branches[movable] == INNER).all()) and can_merge(sub)
         if (key, merged) not in self._built:
             resting = (
                 signed_bounds(sub, choice.branches, sub.means) if merged else sub.signed_rewards(sub.means)

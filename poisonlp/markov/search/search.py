@@ -1,16 +1,17 @@
 """The state of the search on one reward, and its one move: solve a program, and judge what comes out."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from poisonlp.arrays import Bools, Floats
+from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.lp import branching, solvers
 from poisonlp.lp.solvers import Solution
 from poisonlp.lp.watch import Watch
-from poisonlp.markov.program.branches import OPEN, active_at, in_question
+from poisonlp.markov.program.branches import OPEN, active_at, in_question, priced_minimum
 from poisonlp.markov.program.compiler import Compiled, compile_subproblem
 from poisonlp.markov.program.costs import L1, Cost, Objective
 from poisonlp.markov.program.subproblem import Subproblem
@@ -22,8 +23,6 @@ from poisonlp.markov.verify.judge import Assessment
 
 # A solver is asked for this share of the gap, which leaves the rest for turning its point into an attack.
 _SOLVERS_SHARE = 0.4
-# An interior point moves every mean a little. Moves below these sizes, in units, are undone if they can be.
-_NEGLIGIBLE_MOVES = (1e-6, 1e-9, 0.0)
 # A price below this share of the greatest is an interior point's way of saying 0.
 _NEGLIGIBLE_PRICE = 1e-7
 # Margins this close, in units, are equal.
@@ -138,36 +137,50 @@ class Search:
 
     def solve(self, choice: Choice, branch: Branching | None = None, gap: float | None = None) -> Step:
         """Solve the program on this choice, and offer the attack that its solution leads to."""
-        sub, skeleton = self.scope.prepare(choice)
         while True:
-            compiled = compile_subproblem(
-                sub, skeleton, self.objective, self.scope.scale, choice.branches, exact=bool(branch)
-            )
-            step, understated = self._solve_compiled(compiled, choice, branch, gap or self.gap)
+            compiled = self._compile(choice, exact=bool(branch))
+            step, understated = self._solve_compiled(compiled, choice, branch, max(gap or 0, self.gap))
             if not understated:
                 return step
+
+    def sketch(self, choice: Choice, gap: float) -> Step:
+        """Solve the program roughly, and make no attack of it."""
+        compiled, solution = self._compile(choice), Solution()
+        for solution in self._solutions(compiled, gap):
+            if solution.settled:
+                break
+        self.findings.solvers += solution.solvers
+        means = None if solution.point is None else compiled.means(solution.point)
+        return Step(choice, solution.bound * compiled.scale, _bound_prices(compiled, solution), means)
+
+    def _compile(self, choice: Choice, exact: bool = False) -> Compiled:
+        sub, skeleton = self.scope.prepare(choice)
+        return compile_subproblem(sub, skeleton, self.objective, self.scope.scale, choice.branches, exact)
+
+    def _solutions(self, compiled: Compiled, gap: float) -> Iterator[Solution]:
+        options = self.problem.options
+        programs = self.programs if options["one_off"] else math.inf
+        order = solvers.solver_order(compiled.program, options["solver"], programs)
+        return solvers.solutions(compiled.program, order, self.watch, _SOLVERS_SHARE * gap)
 
     def _solve_compiled(
         self, compiled: Compiled, choice: Choice, branch: Branching | None, gap: float
     ) -> tuple[Step, bool]:
         """Also says whether the program understated the objective at its solution, and has been refined."""
-        program = compiled.program
-        options = self.problem.options
-        step = Step(choice, -math.inf)
+        program, domain = compiled.program, self.sub.domain
+        step, solution = Step(choice, -math.inf), Solution()
         if branch:
             cutoff = self.findings.value / compiled.scale
             answers = iter([branching.solve(program, self.watch, branch.gap, branch.nodes, cutoff)])
         else:
-            order = solvers.solver_order(
-                program, options["solver"], self.programs if options["one_off"] else math.inf
-            )
-            answers = solvers.solutions(program, order, self.watch, _SOLVERS_SHARE * gap)
+            answers = self._solutions(compiled, gap)
         sound = not (choice.branches == OPEN).any() and not compiled.sub.requirements.open_choices.size
-        solution = Solution()
+        # Only a sound program on continuous means has a solution that is itself an attack.
+        attainable = sound and domain is None
         for solution in answers:
-            step = replace(
-                step, bound=solution.bound * compiled.scale, bound_prices=_bound_prices(compiled, solution)
-            )
+            bound = solution.bound * compiled.scale
+            bound_prices = _bound_prices(compiled, solution)
+            step = replace(step, bound=bound, bound_prices=bound_prices)
             if solution.point is None:
                 continue
             means = compiled.means(solution.point)
@@ -175,25 +188,41 @@ class Search:
             if not self.watch.expired and self.objective.refine(means, value):
                 self.findings.solvers += solution.solvers
                 return step, True
+            if choice.relaxed is not None and bound_prices is not None:
+                proven = self.bound_on(choice.relaxed, step)
+                self.prove_in_scope(proven)
+                if bound - proven <= self.gap * abs(value) / 2:
+                    # No clip matters, so the search can close.
+                    gap = self.gap
+                    if value - bound > _SOLVERS_SHARE * gap * abs(value) and not self.watch.expired:
+                        step = replace(step, means=means)
+                        continue
             champions = choice.champions if sound else _champions(compiled, solution.point, choice.champions)
-            # Only a sound program on continuous means has a solution that is itself an attack.
-            attainable = sound and self.sub.domain is None
-            wanted = step.bound + gap * abs(value) if attainable else math.inf
-            attack = (
-                self.offer(self.sub.domain.attained(means), champions) if branch and self.sub.domain else None
-            )
+            wanted = bound + gap * abs(value) if attainable else math.inf
+            attack = self.offer(domain.attained(means), champions) if branch and domain else None
             attack = attack or self._finish(
-                compiled.sub, means, champions, value, wanted, _prices(compiled, solution)
+                compiled.sub, means, champions, value, wanted, gap, _prices(compiled, solution)
             )
             if attack is None and attainable and solution.settled and self.mends:
                 attack = self._mend(means, champions)
             best = attack if attack and attack.value < step.value else step.attack
             step = replace(step, means=means, attack=best, champions=champions)
-            hopeless = step.bound >= self.findings.value > -math.inf and sound
+            hopeless = bound >= self.findings.value > -math.inf and sound
             if hopeless or (step.value <= wanted if attainable else solution.settled):
                 break
         self.findings.solvers += solution.solvers
         return step, False
+
+    def bound_on(self, branches: Ints, step: Step) -> float:
+        """What the step's prices prove of the program on other branches. Any prices give a bound."""
+        move_prices = self.objective.move_prices
+        if move_prices is None or step.bound_prices is None:
+            return -math.inf
+        old, new = (
+            priced_minimum(self.scope.sub, each, move_prices, step.bound_prices)
+            for each in (step.choice.branches, branches)
+        )
+        return step.bound + float((new - old).sum())
 
     def _finish(
         self,
@@ -202,6 +231,7 @@ class Search:
         champions: Bools | None,
         value: float,
         wanted: float,
+        gap: float,
         prices: Prices | None,
     ) -> Attack | None:
         """Turn a solver's approximate means into an attack that is sparse, and feasible to rounding."""
@@ -210,7 +240,8 @@ class Search:
         if champions is not None:
             sub = sub.requiring(sub.requirements.given(champions))
         best, tried = None, None
-        for negligible in _NEGLIGIBLE_MOVES:
+        # An interior point moves every mean a little, by about the gap. That is undone if it can be.
+        for negligible in (gap, gap / 1000, 0.0):
             snapped = np.where(np.abs(means - sub.means) <= negligible * self.scope.unit, sub.means, means)
             if tried is not None and (snapped == tried).all():
                 continue

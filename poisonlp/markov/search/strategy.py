@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.markov.goal.requirements import HIGH
+from poisonlp.markov.goal.requirements import ALWAYS, HIGH
 from poisonlp.markov.program.branches import (
     EDGE,
     INNER,
@@ -19,7 +19,7 @@ from poisonlp.markov.program.branches import (
     active_at,
     edge_advantage,
     in_question,
-    priced_minimum,
+    signed_bounds,
 )
 from poisonlp.markov.search.champions import cheapest_champions, promising_challengers, sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
@@ -32,7 +32,12 @@ SMALL, SEARCH_WORK, LONG_SEARCH, SHORT_SEARCH = 50_000, 2_000_000, 150, 2
 GOOD_ENOUGH = 0.005
 PATIENCE = 12  # flips in a row that gain nothing
 EXACT_UP_TO = 100_000  # nonzeros times binaries
-EXACT_NODES = 5_000
+EXACT_NODES, EXACT_WORK = 5_000, 50_000_000
+# A large search will end with a gap anyway, so its programs are solved to these.
+ROUGH_GAP, SKETCH_GAP = 1e-4, 1e-2
+SKETCHES = 6
+# A large search solves one more program for this gain, and the relaxation if its gap is wider than this.
+WORTH_A_PROGRAM, WORTH_A_RELAXATION = 5e-4, 0.1
 # A gain below this share of the value is a solver's noise.
 _NOISE = 1e-7
 # HiGHS's search has tolerances of its own, so its bound may pass a verified attack by this share.
@@ -45,8 +50,10 @@ def optimise(search: Search) -> None:
     for _ in range(_SCOPES):
         if search.finished:
             return
-        _Round(search).run()
-        if search.finished or not search.rescope():
+        tried = _Round(search)
+        tried.run()
+        # Where a gap is to be expected, it is no sign of a poor scope.
+        if search.finished or (tried.gap and tried.best) or not search.rescope():
             return
 
 
@@ -63,25 +70,31 @@ class _Round:
         self.relaxable = balls.spare is None or bool(requirements.adverse.all())
         rows = requirements.comparisons.reads.nnz + requirements.definitions.reads.nnz
         self.size = 2 * rows + len(balls.mass) * (2 if balls.spare is None else 4)
-        affordable = min(SEARCH_WORK // self.size, LONG_SEARCH) if self.size <= SMALL else SHORT_SEARCH
+        self.large = self.size > SMALL
+        self.programs_left = SHORT_SEARCH if self.large else min(SEARCH_WORK // self.size, LONG_SEARCH)
         if not search.objective.at_margin:
             # A root finder asks for the largest margin dozens of times.
-            affordable = SHORT_SEARCH
-        self.programs_left = LONG_SEARCH if self.persistent else affordable
+            self.programs_left = SHORT_SEARCH
+        if self.persistent:
+            self.programs_left = LONG_SEARCH
         self.tried: set[bytes] = set()
+        self.gap: float | None = None
         self.root: Step | None = None
         self.best: Step | None = None
 
     def run(self) -> None:
         search = self.search
         convex = self.relaxable and not self.has_champions and not (self.open == OPEN).any()
-        search.programs = 1 if convex else self.programs_left
         whole = search.objective.whole_columns > 0
+        search.programs = 1 if convex else self.programs_left
+        self.gap = ROUGH_GAP if self.large and (whole or not convex) else None
+        if self.large and not convex and self._one_program_suffices():
+            return
         if self.relaxable:
-            self.root = search.solve(Choice(self.open))
-            search.prove_in_scope(self.root.bound)
-            if self.root.bound == math.inf and self.root.bound_prices is not None:
-                search.findings.blame = np.abs(self.root.bound_prices).sum(axis=1)
+            self._relax()
+        if self.best and self.root and self.root.value > self.best.value and not self.persistent:
+            # The relaxation of a large program has narrowed the gap, and points to no better attack.
+            return
         if (convex and not whole) or search.finished or (self.root and self.root.bound == math.inf):
             return
         if not convex:
@@ -92,28 +105,79 @@ class _Round:
             and not search.finished
             and (self.persistent or self._work(narrowed) <= EXACT_UP_TO)
         ):
-            self._branch(narrowed, Branching(search.gap / 2, None if self.persistent else EXACT_NODES))
+            nodes = min(EXACT_NODES, EXACT_WORK // max(self._work(narrowed), 1))
+            self._branch(narrowed, Branching(search.gap / 2, None if self.persistent else nodes))
+
+    def _one_program_suffices(self) -> bool:
+        """Clips seldom change a large attack, and the prices of the program without them give a bound."""
+        search, sub = self.search, self.sub
+        if self.has_champions or self.move_prices is None or not sub.requirements.adverse.all():
+            return False
+        choice = Choice(np.where(self.open == OPEN, INNER, self.open).astype(np.int8), relaxed=self.open)
+        self.tried.add(choice.key)
+        step = search.solve(choice, gap=self.gap)
+        if step.attack is None or step.bound_prices is None:
+            return False
+        self.best, means = step, step.attack.means
+        unclipped = signed_bounds(sub, choice.branches, means)
+        if (step.bound_prices * (unclipped - sub.signed_rewards(means))).sum() > WORTH_A_PROGRAM * abs(
+            step.value
+        ):
+            self._descend(self._choice_at(means, None), step.value)
+        return search.finished or (not self.persistent and search.within(WORTH_A_RELAXATION))
+
+    def _relax(self) -> None:
+        search, choice = self.search, Choice(self.open)
+        if not self.has_champions:
+            self.root = search.solve(choice, gap=self.gap)
+        elif (self.sub.requirements.comparisons.choice == ALWAYS).any() or not self.large:
+            # Its values are free to rise wherever a champion is open, so its solution is no attack.
+            self.root = search.sketch(choice, SKETCH_GAP if self.large else search.gap)
+        else:
+            return
+        search.prove_in_scope(self.root.bound)
+        if self.root.bound == math.inf and self.root.bound_prices is not None:
+            search.findings.blame = np.abs(self.root.bound_prices).sum(axis=1)
 
     def _search_locally(self) -> None:
         search, root = self.search, self.root
         if self.has_champions or root is None:
             if attack := search.findings.attack:
-                self._descend(self._choice_at(attack.means, attack.champions))
+                self._descend(self._sketched(self._choice_at(attack.means, attack.champions)))
         elif root.means is not None:
             self._descend(self._choice_at(root.means if root.attack is None else root.attack.means, None))
         if self.best is None:
             self.programs_left = max(self.programs_left, 2)
             champions = sturdiest_champions(self.sub)
             extreme = extreme_attack(self.sub.requiring(self.sub.requirements.given(champions)))
-            self._descend(self._choice_at(extreme, champions))
-        if self._work(self._narrowed()) > EXACT_UP_TO:
+            self._descend(self._sketched(self._choice_at(extreme, champions)))
+        if self._work(self._narrowed()) > EXACT_UP_TO / 10:
             self._flip_steps()
             self._flip_by_price()
             self._flip_champions()
         if self.sub.requirements.adverse.all() and not self.has_champions:
             unclipped = Choice(np.full_like(self.open, INNER))
             if not search.finished and unclipped.key not in self.tried and self._may_beat(unclipped.branches):
-                search.solve(unclipped)
+                search.solve(unclipped, gap=self.gap)
+
+    def _sketched(self, choice: Choice) -> Choice:
+        """Let the champions of a large program settle on rough solutions, which take half the time."""
+        if not (self.large and self.has_champions and self.search.objective.at_margin):
+            return choice
+        last = math.inf
+        for _ in range(SKETCHES):
+            step = self.search.sketch(choice, SKETCH_GAP)
+            if step.means is None or choice.champions is None:
+                break
+            following = self._choice_at(
+                step.means, cheapest_champions(self.sub, step.means, choice.champions)
+            )
+            settled = following.key == choice.key or step.bound > last * (1 - SKETCH_GAP)
+            choice, last = following, step.bound
+            if settled:
+                break
+        self.programs_left = self.programs_left if self.persistent else 1
+        return choice
 
     def _choice_at(self, means: Floats, champions: Bools | None) -> Choice:
         branches = active_at(self.sub, self.open, means)
@@ -136,7 +200,7 @@ class _Round:
         while not self._done and choice.key not in self.tried:
             self.tried.add(choice.key)
             self.programs_left -= 1
-            step = self.search.solve(choice)
+            step = self.search.solve(choice, gap=self.gap)
             if step.attack is None:
                 return
             if self.best is None or step.value < self.best.value - _NOISE * abs(step.value):
@@ -199,15 +263,8 @@ class _Round:
 
     def _may_beat(self, branches: Ints) -> bool:
         """False if prices already at hand bound the program on these branches above the best attack."""
-        for step in (self.root, self.best):
-            if step and step.bound_prices is not None and self.move_prices is not None:
-                old, new = (
-                    priced_minimum(self.sub, each, self.move_prices, step.bound_prices)
-                    for each in (step.choice.branches, branches)
-                )
-                if step.bound + (new - old).sum() >= self.search.findings.value:
-                    return False
-        return True
+        steps = [step for step in (self.root, self.best) if step is not None]
+        return all(self.search.bound_on(branches, step) < self.search.findings.value for step in steps)
 
     def _narrowed(self) -> Ints:
         """Close each end whose other branch the root's prices show cannot beat the best attack."""

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -10,15 +11,16 @@ from scipy import sparse
 from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.model.cells import Cells
 from poisonlp.markov.verify.expectation import Balls
+from poisonlp.segments import ranges, union
 
 # A node's equation holds once its residual is this share of its own numbers.
-ROUNDING = 2 * np.finfo(float).eps
+ROUNDING = 2 * float(np.finfo(float).eps)
 # Two cells that tie can pass their rounding back and forth for ever. Below this share, more of it is allowed.
 _STALL = 1e-13
 MAX_SWEEPS = 100_000
 _DENSE_UP_TO = 99  # nodes; a larger dense solve would start BLAS's threads
-# Krylov steps suffice where successors are scattered, and a factorisation is cheap where they are not.
-_KRYLOV_STEPS, _KRYLOV_ACCURACY = 40, 1e-9
+_KRYLOV_STEPS, _KRYLOV_ACCURACY = 300, 1e-9
+_MANY_NODES, _FEW_STEPS = 700, 10
 
 
 class Play(NamedTuple):
@@ -61,6 +63,10 @@ class Iteration:
     balls: list[Balls]
     discount: float | None
 
+    @cached_property
+    def _correct(self) -> "_Corrector":
+        return _Corrector()
+
     def solve(self, rewards: Sequence[Floats], outlook: int, rule: Rule, sweeps: int = MAX_SWEEPS) -> Solved:
         """`outlook` says which plausible transitions are believed. `sweeps` limits a discounted iteration."""
         values = [np.zeros(self.cells.nodes + 1) for _ in rewards]
@@ -84,8 +90,8 @@ class Iteration:
         """Policy iteration, which can cycle where players pull against each other. So ever more plain
         sweeps, which cannot, come between its steps.
         """
-        discount, rounds, until_solve, factorise = self.discount or 0.0, 0, 0, False
-        rounding = ROUNDING
+        discount, rounding = self.discount or 0.0, ROUNDING
+        rounds = until_solve = 0
         for _ in range(sweeps):
             believed = [self.balls[0].extreme(value, outlook) for value in values]
             q = [r + discount * p.expect(v) for r, p, v in zip(rewards, believed, values, strict=True)]
@@ -105,27 +111,45 @@ class Iteration:
                 until_solve, playing = 2 ** (rounds // 3) - 1, play.matrix(len(q[0]))
                 for number, transitions in enumerate(believed):
                     following = (playing @ transitions.matrix(len(values[0])))[:, :-1]
-                    residuals[number], factorise = _correction(
-                        discount * following, residuals[number], factorise
-                    )
+                    residuals[number] = self._correct(discount * following, residuals[number])
             for value, residual in zip(values, residuals, strict=True):
                 value[:-1] += residual
         return Solved(q, values, [play], settled=False)
 
 
-def _correction(following: sparse.csr_array, residual: Floats, factorise: bool) -> tuple[Floats, bool]:
-    """x = residual + following @ x, and whether it took a factorisation."""
-    if len(residual) <= _DENSE_UP_TO:
-        return np.linalg.solve(np.eye(len(residual)) - following.toarray(), residual), False
-    from scipy.sparse.linalg import bicgstab, splu
+class _Corrector:
+    """Solves x = residual + following @ x, and keeps the last factor for the next such matrix."""
 
-    system = sparse.eye_array(len(residual), format="csr") - following
-    size = np.abs(residual).max()
-    if not size:
-        return residual, factorise
-    if not factorise:
-        with np.errstate(all="ignore"):
-            found, _ = bicgstab(system, residual / size, rtol=_KRYLOV_ACCURACY, maxiter=_KRYLOV_STEPS)
-        if np.abs(system @ found - residual / size).max() <= _KRYLOV_ACCURACY**0.5:
-            return size * found, False
-    return splu(system.T, diag_pivot_thresh=0, panel_size=1, relax=1).solve(residual, "T"), True
+    def __init__(self) -> None:
+        self.matrix: sparse.csr_array | None = None
+        self.factor: Any = None
+
+    def __call__(self, following: sparse.csr_array, residual: Floats) -> Floats:
+        if len(residual) <= _DENSE_UP_TO:
+            return np.linalg.solve(np.eye(len(residual)) - following.toarray(), residual)
+        from scipy.sparse.linalg import bicgstab, splu
+
+        size = np.abs(residual).max()
+        if not size:
+            return residual
+        if self.matrix is None or self.matrix.nnz != following.nnz or (self.matrix != following).nnz:
+            system = sparse.eye_array(len(residual), format="csr") - following
+            if self.factor is None and _spreads_quickly(following):
+                with np.errstate(all="ignore"):
+                    found, _ = bicgstab(system, residual / size, rtol=_KRYLOV_ACCURACY, maxiter=_KRYLOV_STEPS)
+                if np.abs(system @ found - residual / size).max() <= _KRYLOV_ACCURACY**0.5:
+                    return size * found
+            self.matrix = following
+            self.factor = splu(system.T, diag_pivot_thresh=0, panel_size=1, relax=1)
+        return self.factor.solve(residual, "T")
+
+
+def _spreads_quickly(following: sparse.csr_array) -> bool:
+    """Krylov steps suffice where it does, and a factorisation is cheap where it does not."""
+    reached = np.diff(following.indptr).argmax(keepdims=True)
+    for _ in range(_FEW_STEPS):
+        starts = following.indptr[reached]
+        reached = union(reached, following.indices[ranges(starts, following.indptr[reached + 1] - starts)])
+        if len(reached) > _MANY_NODES:
+            return True
+    return False
