@@ -57,6 +57,8 @@ class RobustProgram:
     equalities: the rows that must meet their limit. They use no term.
     uses: never negative.
     dual_guess: about how large each row's dual will be, at least 1. It only sets a starting point.
+    defines: by row, the shared variable that it is there to bound from below, with a factor of -1; or else
+    -1.
     """
 
     cost: Floats
@@ -70,6 +72,7 @@ class RobustProgram:
     limit: Floats
     equalities: Ints
     dual_guess: Floats
+    defines: Ints
     terms: Terms
 
     @property

@@ -9,14 +9,13 @@ import numpy as np
 from poisonlp.arrays import Floats
 from poisonlp.lp.program import Claim
 from poisonlp.lp.robust import RobustProgram
-from poisonlp.lp.tolerances import ABSOLUTE_GAP, FEASIBILITY, REQUESTED_FEASIBILITY
+from poisonlp.lp.tolerances import ABSOLUTE_GAP, FEASIBILITY, REQUESTED_FEASIBILITY, feasibility_for
 from poisonlp.lp.watch import Watch
 
 # From this many nonzeros the structured solver is the fastest, once its kernels are loaded.
 STRUCTURED_FROM = 4_000
 # Loading them takes as long as a general solver needs for about this many.
 LOADING_NONZEROS = 40_000
-POLISHED_UP_TO, POLISHED_BELOW = 30_000, 1e-6
 # Past this many, a general solver that took over would run for minutes.
 HANDED_OVER_UP_TO = 1_000_000
 
@@ -38,7 +37,9 @@ class Solution:
 
     point: of the flat form. It may be infeasible, so its user must test what it makes of it.
     bound: a proven lower bound, infinite for an infeasible program. duals: the proof of it.
-    settled: the point is feasible, and within the gap of the bound. solvers: those that have run.
+    settled: the point is as near to the bound, and to feasible, as the gap asks. solvers: those that have
+    run.
+    feasible: it breaks no row but by rounding.
     """
 
     point: Floats | None = None
@@ -46,15 +47,13 @@ class Solution:
     bound: float = -math.inf
     settled: bool = False
     solvers: tuple[str, ...] = ()
+    feasible: bool = False
 
 
 def _structured(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:
-    from poisonlp.lp.structured import interior
+    from poisonlp.lp.structured import methods
 
-    # The last steps gain digits fast. They cost a small program little, and give it every printed one.
-    if program.size <= POLISHED_UP_TO and gap < POLISHED_BELOW:
-        gap /= 10_000
-    return interior.solve(program, watch, gap)
+    return methods.solve(program, watch, gap)
 
 
 def _highs(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:
@@ -134,7 +133,8 @@ def solve(program: RobustProgram, order: Iterable[str], watch: Watch, gap: float
 def check(program: RobustProgram, claim: Claim, known: Solution, gap: float) -> Solution:
     """Add what a claim really shows to what is known."""
     point, duals = (x if x is not None and np.isfinite(x).all() else None for x in (claim.point, claim.duals))
-    feasible = point is not None and program.violation(point) <= FEASIBILITY
+    violation = math.inf if point is None else program.violation(point)
+    feasible = violation <= FEASIBILITY
     if duals is not None:
         if not feasible and program.refutes(duals):
             return Solution(None, duals, math.inf, True, known.solvers)
@@ -143,5 +143,7 @@ def check(program: RobustProgram, claim: Claim, known: Solution, gap: float) -> 
     if point is None:
         return known
     value = program.objective(point)
-    settled = feasible and value - known.bound <= gap * abs(value) + ABSOLUTE_GAP
-    return replace(known, point=point, settled=settled)
+    near = value - known.bound <= gap * abs(value) + ABSOLUTE_GAP
+    return replace(
+        known, point=point, settled=near and violation <= feasibility_for(gap, FEASIBILITY), feasible=feasible
+    )

@@ -12,3 +12,8 @@ PROOF_ROUNDING = 1e-12
 INTEGRALITY = 1e-9
 # HiGHS drops smaller coefficients, and allows no lower threshold.
 SMALLEST_COEFFICIENT = 1e-12
+
+
+def feasibility_for(gap: float, least: float) -> float:
+    """How far a point may break a row, if its objective need only be within this gap."""
+    return max(min(100 * gap**2, gap), least)

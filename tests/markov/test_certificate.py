@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from poisonlp import Model, ProofError, solve, verify
+from poisonlp.lp.balls import Balls
 from poisonlp.lp.robust import RobustProgram
 from poisonlp.markov.program import valuation
-from poisonlp.markov.program.balls import Balls
 from poisonlp.markov.synthetic import random_model
 from poisonlp.markov.verify.expectation import balls_by_step
 from poisonlp.markov.verify.iteration import Iteration

@@ -11,10 +11,10 @@ from poisonlp.lp.program import Claim
 from poisonlp.lp.robust import RobustProgram
 from poisonlp.lp.structured import elimination
 from poisonlp.lp.structured.elimination import Iterate, Residuals
-from poisonlp.lp.structured.layout import Layout, arrange
-from poisonlp.lp.structured.systems import choose_system
+from poisonlp.lp.structured.layout import Layout
+from poisonlp.lp.structured.systems import Plan
 from poisonlp.lp.structured.threads import single_threaded_blas
-from poisonlp.lp.tolerances import ABSOLUTE_GAP, REQUESTED_FEASIBILITY
+from poisonlp.lp.tolerances import ABSOLUTE_GAP, REQUESTED_FEASIBILITY, feasibility_for
 from poisonlp.lp.watch import Watch
 
 MAX_ITERATIONS = 200
@@ -44,10 +44,10 @@ class _Progress(NamedTuple):
     price: float
 
 
-def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
+def solve(program: RobustProgram, plan: Plan, watch: Watch, gap: float) -> Iterator[Claim]:
     """An iterate within the relative gap, then ever better ones. The last is where progress or time ended."""
     with single_threaded_blas():
-        method = _Method(program, watch)
+        method = _Method(program, plan, watch)
     while True:
         with single_threaded_blas(), np.errstate(all="ignore"):
             reached = method.approach(gap)
@@ -60,9 +60,9 @@ def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
 class _Method:
     """Only the rows start infeasible; every other slack is exact throughout."""
 
-    def __init__(self, program: RobustProgram, watch: Watch) -> None:
+    def __init__(self, program: RobustProgram, plan: Plan, watch: Watch) -> None:
         self.program, self.watch, self.quadratic = program, watch, program.curvature.any()
-        self.layout, self.order = arrange(program)
+        self.layout, self.order = plan.layout, plan.order
         self.iterate = _start(program)
         rows, pairs = len(program.limit), len(self.iterate.slack)
         self.importance = np.ones(pairs, np.float32)
@@ -72,7 +72,7 @@ class _Method:
         self.residuals = Residuals(np.empty(rows), np.empty(len(self.iterate.point)))
         self.factors = elimination.allocate(self.layout, pairs)
         self._centre()
-        self.system = choose_system(self.layout, watch)
+        self.system = plan.system(watch)
         self.shift, self.row_regularisation, self.iterations = LEAST_SHIFT, ROW_REGULARISATION, 0
         self.right = np.empty(pairs)
         self.steps = [Iterate(*map(np.empty_like, self.iterate)) for _ in range(2)]
@@ -103,7 +103,7 @@ class _Method:
             error = now.slackness + now.infeasibility
             size = abs(now.objective) + ABSOLUTE_GAP
             allowed = gap * size + ABSOLUTE_GAP / 100
-            feasible = max(gap / 1000, REQUESTED_FEASIBILITY)
+            feasible = feasibility_for(gap, REQUESTED_FEASIBILITY)
             self.watch.report(f"interior point, step {self.iterations}, gap {min(error / size, 1):.0e}")
             if error <= allowed and now.violation <= feasible:
                 return error / size if error > ABSOLUTE_GAP * max(size, 1) / 10 else None

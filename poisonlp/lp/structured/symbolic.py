@@ -21,6 +21,8 @@ _WORK_PER_ENTRY = 250
 _MINIMUM_DEGREE_WORK, _DISSECTION_WORK = 4_000, 20_000
 # About how many factorisations a solve takes, and the share of their work that a better order may save.
 _FACTORISATIONS, _HOPED_SAVING = 20, 0.3
+# Minimum degree takes minutes on a graph in which a search finds this many variables at one distance.
+_WIDE = 3_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +59,14 @@ def matrix_entries(support: Lists) -> float:
     return float(np.square(np.diff(support.start), dtype=float).sum())
 
 
+def _touched(support: Lists, size: int) -> sparse.csr_array:
+    entries = np.ones(len(support.item), bool), support.item.view(np.int32), support.start.view(np.int32)
+    return sparse.csr_array(entries, (len(support.start) - 1, size))
+
+
 def adjacency(support: Lists, size: int) -> sparse.csr_array:
     """Where the reduced matrix can be nonzero."""
-    entries = np.ones(len(support.item), bool), support.item.view(np.int32), support.start.view(np.int32)
-    touched = sparse.csr_array(entries, (len(support.start) - 1, size))
+    touched = _touched(support, size)
     return touched.T.tocsr() @ touched + sparse.eye_array(size, dtype=bool, format="csr")
 
 
@@ -72,6 +78,8 @@ def best_ordering(support: Lists, size: int, affordable: float) -> Ordering:
     for find, work in ((_minimum_degree, _MINIMUM_DEGREE_WORK), (_nested_dissection, _DISSECTION_WORK)):
         if not entries or work * entries > _FACTORISATIONS * _HOPED_SAVING * min(best.work, affordable):
             break
+        if find is _minimum_degree and _widest_level(support, _memberships(support, size)) > _WIDE:
+            continue
         if graph is None:
             graph, sparse_ones, dense_ones = _without_dense_rows(adjacency(support, size))
             entries = graph.nnz
@@ -81,6 +89,31 @@ def best_ordering(support: Lists, size: int, affordable: float) -> Ordering:
         rank[sparse_ones], rank[dense_ones] = find(graph), np.arange(len(sparse_ones), size)
         best = min(best, Ordering.of(support, rank), key=lambda ordering: ordering.work)
     return best
+
+
+def _memberships(support: Lists, size: int) -> Lists:
+    """The groups that touch each variable."""
+    by_variable = _touched(support, size).tocsc()
+    return Lists(by_variable.indptr.astype(np.uint32), by_variable.indices.astype(np.uint32))
+
+
+@kernel
+def _widest_level(support: Lists, groups: Lists) -> int:
+    """Of a breadth-first search from the middle variable. It passes through none that is everywhere."""
+    size = len(groups.start) - 1
+    queue, seen = np.empty(size, np.uint32), np.zeros(size, np.bool_)
+    queue[0], seen[size // 2] = size // 2, True
+    first, last, widest = 0, 1, 1
+    while first < last and widest <= _WIDE:
+        level_end = last
+        for variable in queue[first:level_end]:
+            own = groups.item[groups.start[variable] : groups.start[variable + 1]]
+            for group in own[: 0 if len(own) > _WIDE else len(own)]:
+                for other in support.item[support.start[group] : support.start[group + 1]]:
+                    if not seen[other]:
+                        queue[last], seen[other], last = other, True, last + 1
+        first, widest = level_end, max(widest, last - level_end)
+    return widest
 
 
 def _without_dense_rows(graph: sparse.csr_array) -> tuple[sparse.csr_array, Ints, Ints]:

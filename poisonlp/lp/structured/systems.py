@@ -3,10 +3,11 @@
 from typing import Protocol
 
 from poisonlp.arrays import Floats
+from poisonlp.lp.robust import RobustProgram
 from poisonlp.lp.structured.cholesky import CholeskySystem
 from poisonlp.lp.structured.elimination import Factors
 from poisonlp.lp.structured.iterative import IterativeSystem
-from poisonlp.lp.structured.layout import Layout, supports
+from poisonlp.lp.structured.layout import arrange, supports
 from poisonlp.lp.structured.symbolic import best_ordering, matrix_entries
 from poisonlp.lp.watch import Watch
 
@@ -22,10 +23,18 @@ class System(Protocol):
         """Overwrite the vector with a solution, to this energy of the error and L1 norm of the residual."""
 
 
-def choose_system(layout: Layout, watch: Watch) -> System:
-    support = supports(layout)
-    iterative_work = _ITERATIVE_WORK * matrix_entries(support)
-    ordering = best_ordering(support, layout.shared, iterative_work)
-    if ordering.work > iterative_work > 0:
-        return IterativeSystem(layout, support, watch)
-    return CholeskySystem(layout, support, ordering, watch)
+class Plan:
+    """order: the program's number for each of the layout's rows. work: of one step, in dense operations."""
+
+    def __init__(self, program: RobustProgram, ceiling: float) -> None:
+        """Past the `ceiling` on the work, another method will be used."""
+        self.layout, self.order = arrange(program)
+        self.support = supports(self.layout)
+        self.iterative_work = _ITERATIVE_WORK * matrix_entries(self.support)
+        self.ordering = best_ordering(self.support, self.layout.shared, min(self.iterative_work, ceiling))
+        self.work = min(self.ordering.work, self.iterative_work)
+
+    def system(self, watch: Watch) -> System:
+        if self.ordering.work > self.iterative_work > 0:
+            return IterativeSystem(self.layout, self.support, watch)
+        return CholeskySystem(self.layout, self.support, self.ordering, watch)

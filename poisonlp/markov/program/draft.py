@@ -114,6 +114,7 @@ class Draft:
             limit=limit,
             equalities=skeleton.equalities,
             dual_guess=np.append(skeleton.dual_guess, np.ones(added)),
+            defines=np.pad(skeleton.defines, (0, added), constant_values=-1),
             terms=terms,
         )
         highest = program.highest_rows()

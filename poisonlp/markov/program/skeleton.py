@@ -37,6 +37,7 @@ class Skeleton:
     equalities: Ints
     choice: Ints
     dual_guess: Floats
+    defines: Ints
     rows: list[Labelled]
     term_cells: Ints
 
@@ -97,6 +98,9 @@ def build_skeleton(
     on_values = assemble((rows.count, sub.valuation.size), *rows.on_values)
     weight, shape = sub.problem.model.next_weight, (resting.size, len(curved))
     direct = assemble((rows.count, variables.count), *rows.on_variables) + on_values @ variables.of_values
+    defines = np.full(rows.count, -1)
+    for defining, variable in rows.defines:
+        defines[defining] = variable
     return Skeleton(
         unit=unit,
         variables=variables,
@@ -108,6 +112,7 @@ def build_skeleton(
         equalities=np.concatenate(rows.equalities) if merged else np.zeros(0, np.int64),
         choice=np.concatenate(rows.choices),
         dual_guess=np.concatenate(rows.guesses),
+        defines=defines,
         rows=rows.labels,
         term_cells=curved // sub.requirements.sides,
     )
@@ -127,6 +132,7 @@ class _Rows:
         self.choices: list[Ints] = []
         self.guesses: list[Floats] = []
         self.equalities: list[Ints] = []
+        self.defines: list[tuple[Ints, Ints | int]] = []
 
     def _add(
         self,
@@ -186,6 +192,8 @@ class _Rows:
         self.on_values.append((rows, defines, -1.0))
         alone = np.bincount(defines // sides)[defines // sides] == 1
         self.equalities.append(rows[alone | (defines % 2 == LOW)])
+        own = (definitions.choice == ALWAYS) & (self.variables.factor[defines] > 0)
+        self.defines.append((rows[own], self.variables.number[defines[own]]))
 
     def add_value_range(self) -> None:
         goal, shares = self.sub.problem.goal, self.model.dynamics.start_shares
@@ -216,6 +224,7 @@ class _Rows:
                 self.on_variables.append((row, end, 1.0))
                 rows = np.append(rows, row)
             self.on_variables.append((rows, top, -1.0))
+            self.defines.append((rows, top))
 
     def add_order(self) -> None:
         """L <= U. Where champions are open, a relaxation would otherwise let L float free."""

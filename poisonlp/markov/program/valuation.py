@@ -9,9 +9,9 @@ from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.errors import ProofError
+from poisonlp.lp.balls import Balls
+from poisonlp.lp.resolvent import Resolvent
 from poisonlp.markov.goal.requirements import Requirements
-from poisonlp.markov.program.balls import Balls
-from poisonlp.markov.program.resolvent import Resolvent
 from poisonlp.markov.program.tolerances import VALUE_ROUNDING, VALUE_STALL
 from poisonlp.segments import Segments, ranges
 

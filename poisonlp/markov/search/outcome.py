@@ -142,6 +142,7 @@ def _needs_no_start(sub: Subproblem) -> bool:
 def _optimise(search: Search) -> None:
     started_bare = search.findings.attack is None
     optimise(search)
+    search.release()
     if started_bare and search.findings.attack is None and not search.closed:
         _try_closed_forms(search)
 

@@ -23,8 +23,8 @@ from poisonlp.markov.verify.judge import Assessment
 
 # A solver is asked for this share of the gap, which leaves the rest for turning its point into an attack.
 _SOLVERS_SHARE = 0.4
-# A price below this share of the greatest is an interior point's way of saying 0.
-_NEGLIGIBLE_PRICE = 1e-7
+# A price below this share of the gap, relative to the greatest, is an interior point's way of saying 0.
+_NEGLIGIBLE_PRICE = 0.1
 # Margins this close, in units, are equal.
 _MARGIN_ROUNDING = 1e-9
 
@@ -91,6 +91,10 @@ class Search:
             widest = float((self.sub.ceiling - self.sub.floor).max())
             self.scope = Scope.of(self.objective, self.findings.value, 2 * widest / FAR)
         return self.scope is not old
+
+    def release(self) -> None:
+        """Free the programs' memory for the next reward's search."""
+        vars(self).pop("scope", None)
 
     def within(self, gap: float) -> bool:
         value, bound = self.findings.value, self.findings.bound
@@ -201,9 +205,9 @@ class Search:
             wanted = bound + gap * abs(value) if attainable else math.inf
             attack = self.offer(domain.attained(means), champions) if branch and domain else None
             attack = attack or self._finish(
-                compiled.sub, means, champions, value, wanted, gap, _prices(compiled, solution)
+                compiled.sub, means, champions, value, wanted, gap, _prices(compiled, solution, gap)
             )
-            if attack is None and attainable and solution.settled and self.mends:
+            if attack is None and attainable and solution.settled and solution.feasible and self.mends:
                 attack = self._mend(means, champions)
             best = attack if attack and attack.value < step.value else step.attack
             step = replace(step, means=means, attack=best, champions=champions)
@@ -295,12 +299,12 @@ def _bound_prices(compiled: Compiled, solution: Solution) -> Floats | None:
     return None if duals is None else (duals @ compiled.skeleton.reads).reshape(len(compiled.sub.means), -1)
 
 
-def _prices(compiled: Compiled, solution: Solution) -> Prices | None:
+def _prices(compiled: Compiled, solution: Solution, gap: float) -> Prices | None:
     comparisons, duals = compiled.sub.requirements.comparisons, _duals(compiled, solution)
     if duals is None:
         return None
     prices = duals[: len(comparisons)] * comparisons.share
-    binding = np.flatnonzero(prices > _NEGLIGIBLE_PRICE * prices.max(initial=0))
+    binding = np.flatnonzero(prices > _NEGLIGIBLE_PRICE * gap * prices.max(initial=0))
     return Prices(
         prices[binding],
         *(each[binding] for each in (comparisons.player, comparisons.target, comparisons.rival)),

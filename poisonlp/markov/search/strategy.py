@@ -34,7 +34,7 @@ PATIENCE = 12  # flips in a row that gain nothing
 EXACT_UP_TO = 100_000  # nonzeros times binaries
 EXACT_NODES, EXACT_WORK = 5_000, 50_000_000
 # A large search will end with a gap anyway, so its programs are solved to these.
-ROUGH_GAP, SKETCH_GAP = 1e-4, 1e-2
+ROUGH_GAP, SKETCH_GAP = 1e-3, 1e-2
 SKETCHES = 6
 # A large search solves one more program for this gain, and the relaxation if its gap is wider than this.
 WORTH_A_PROGRAM, WORTH_A_RELAXATION = 5e-4, 0.1
@@ -113,17 +113,18 @@ class _Round:
         search, sub = self.search, self.sub
         if self.has_champions or self.move_prices is None or not sub.requirements.adverse.all():
             return False
-        choice = Choice(np.where(self.open == OPEN, INNER, self.open).astype(np.int8), relaxed=self.open)
-        self.tried.add(choice.key)
-        step = search.solve(choice, gap=self.gap)
-        if step.attack is None or step.bound_prices is None:
-            return False
-        self.best, means = step, step.attack.means
-        unclipped = signed_bounds(sub, choice.branches, means)
-        if (step.bound_prices * (unclipped - sub.signed_rewards(means))).sum() > WORTH_A_PROGRAM * abs(
-            step.value
-        ):
-            self._descend(self._choice_at(means, None), step.value)
+        branches: Ints = np.where(self.open == OPEN, INNER, self.open).astype(np.int8)
+        for _ in range(SHORT_SEARCH):
+            choice = Choice(branches, relaxed=self.open)
+            self.tried.add(choice.key)
+            step = search.solve(choice, gap=self.gap)
+            if step.attack is None or step.bound_prices is None:
+                break
+            self.best, means = step, step.attack.means
+            savings = step.bound_prices * (signed_bounds(sub, branches, means) - sub.signed_rewards(means))
+            if search.finished or savings.sum() <= WORTH_A_PROGRAM * abs(step.value):
+                break
+            branches = active_at(sub, self.open, means)
         return search.finished or (not self.persistent and search.within(WORTH_A_RELAXATION))
 
     def _relax(self) -> None:

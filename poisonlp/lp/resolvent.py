@@ -25,6 +25,8 @@ class Resolvent:
             return np.linalg.solve(np.eye(len(right)) - matrix.toarray(), right)
         if self._factored and _same(self._factored[0], matrix):
             return self._factored[1](right)
+        if not right.any():
+            return right
         from scipy.sparse import linalg
 
         system = sparse.eye_array(len(right), format="csr") - matrix

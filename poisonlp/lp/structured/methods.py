@@ -1,0 +1,36 @@
+"""The structured solver: which of its methods run, from the work that each would take."""
+
+import math
+from collections.abc import Iterator
+
+from poisonlp.lp.program import Claim
+from poisonlp.lp.robust import RobustProgram
+from poisonlp.lp.structured import interior
+from poisonlp.lp.structured.systems import Plan
+from poisonlp.lp.watch import Watch
+
+# In dense operations: a first-order solve for each nonzero, and the most that one interior step may take.
+_FIRST_ORDER_WORK, MOST_WORK = 60_000, 5e11
+_INTERIOR_STEPS = 15
+# The first-order method is worth a try from this gap on.
+_LOOSE_GAP = 2e-3
+# The last steps gain digits fast. They cost a small program little, and give it every printed one.
+POLISHED_UP_TO, POLISHED_BELOW = 30_000, 1e-6
+
+
+def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
+    linear = not program.curvature.any()
+    ceiling = MOST_WORK if linear else math.inf
+    # The first-order method fails where transitions mix slowly, so it must be cheap enough to waste.
+    worth_trying = min(2 * _FIRST_ORDER_WORK * program.size / _INTERIOR_STEPS, ceiling)
+    first_ceiling = worth_trying if linear and gap >= _LOOSE_GAP else ceiling
+    plan = Plan(program, first_ceiling)
+    if plan.work > first_ceiling:
+        from poisonlp.lp.structured import first_order
+
+        del plan
+        yield from first_order.solve(program, watch, gap)
+        if first_ceiling == ceiling or watch.expired or (plan := Plan(program, ceiling)).work > ceiling:
+            return
+    polished = program.size <= POLISHED_UP_TO and gap < POLISHED_BELOW
+    yield from interior.solve(program, plan, watch, gap / 10_000 if polished else gap)
