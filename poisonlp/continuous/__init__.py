@@ -1,21 +1,21 @@
 """Continuous games under utility-shifting attacks: equilibria, steering, welfare and learning."""
 
-from poisonlp.continuous.analysis import Analysis, Constant, WelfareEffect, analyze, hessian
-from poisonlp.continuous.equilibria import Convergence, Equilibrium, Monotone, equilibrium
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.game_files import read_game, read_welfare
+from poisonlp.continuous.attack.search import Status
+from poisonlp.continuous.attack.steering import Steering, steer
+from poisonlp.continuous.attack.welfare import WelfareCurve, WelfareResult, welfare, welfare_curve
+from poisonlp.continuous.equilibria.analysis import Analysis, Constant, WelfareEffect, analyze, hessian
+from poisonlp.continuous.equilibria.programs import EquilibriumProgram, to_cvxpy
+from poisonlp.continuous.equilibria.solving import Convergence, Equilibrium, Monotone, equilibrium
+from poisonlp.continuous.games.files import read_game, read_welfare
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.objectives import AgentUtility, QuadraticWelfare
+from poisonlp.continuous.games.quadratic import cournot, network, quadratic
+from poisonlp.continuous.games.shares import isoelastic_cournot, kelly, tullock
 from poisonlp.continuous.learning.learners import Learner
+from poisonlp.continuous.learning.payoffs import corrupted_utilities, corruption
 from poisonlp.continuous.learning.results import Simulation
 from poisonlp.continuous.learning.simulation import simulate
 from poisonlp.continuous.learning.theory import Defense, TradeOff, defend, trade_off
-from poisonlp.continuous.objectives import AgentUtility, QuadraticWelfare
-from poisonlp.continuous.payoffs import corrupted_utilities, corruption
-from poisonlp.continuous.programs import EquilibriumProgram, to_cvxpy
-from poisonlp.continuous.quadratic_games import cournot, network, quadratic
-from poisonlp.continuous.search import Status
-from poisonlp.continuous.share_games import isoelastic_cournot, kelly, tullock
-from poisonlp.continuous.steering import Steering, steer
-from poisonlp.continuous.welfare_programs import WelfareCurve, WelfareResult, welfare, welfare_curve
 
 __all__ = [
     "AgentUtility",

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.checks import vector
-from poisonlp.continuous.payoffs import Susa
+from poisonlp.continuous.inputs import vector
+from poisonlp.continuous.learning.payoffs import Susa
 
 # adversary(t, played, spent) gives the amount to add to each player's utility.
 AdversaryFunction = Callable[[int, Floats, float], ArrayLike]

@@ -10,8 +10,7 @@ from typing import Any
 from numba import types
 from numba.extending import overload_method, register_jitable
 
-from poisonlp.continuous import payoffs
-from poisonlp.continuous.learning import adversaries, learners, loop
+from poisonlp.continuous.learning import adversaries, learners, loop, payoffs
 from poisonlp.jit import kernel
 
 _MODULES = (payoffs, learners, adversaries, loop)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.payoffs import payoffs_of
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.learning.payoffs import payoffs_of
 
 HORIZON = 1e6  # defaults balance bias against variance at this round, whatever the length of the run
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.game import Game
+from poisonlp.continuous.games.game import Game
 from poisonlp.continuous.learning import loop
 from poisonlp.errors import InputError
 

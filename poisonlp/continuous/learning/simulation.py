@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.checks import number, whole
-from poisonlp.continuous.equilibria import equilibrium, strict_equilibrium
-from poisonlp.continuous.game import Game
+from poisonlp.continuous.equilibria.solving import equilibrium, strict_equilibrium
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.objectives import Welfare, objective_for
+from poisonlp.continuous.inputs import number, whole
 from poisonlp.continuous.learning import learners, theory
 from poisonlp.continuous.learning.adversaries import AdversaryFunction, FunctionAdversary, ShiftingAdversary
+from poisonlp.continuous.learning.payoffs import PythonPayoffs, corruption, payoffs_of, susa
 from poisonlp.continuous.learning.results import SERIES, Simulation, Theory
 from poisonlp.continuous.learning.runs import Runs
-from poisonlp.continuous.objectives import Welfare, objective_for
-from poisonlp.continuous.payoffs import PythonPayoffs, corruption, payoffs_of, susa
 from poisonlp.errors import InputError
 
 MOST_ROUNDS = 10**11

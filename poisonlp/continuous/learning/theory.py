@@ -5,7 +5,7 @@ A learner has rate α if E‖x̂_t - x*‖² = O(t^-2α). An adversary has expon
 
 from dataclasses import dataclass
 
-from poisonlp.continuous.checks import number
+from poisonlp.continuous.inputs import number
 from poisonlp.errors import require_choice
 
 LEARNERS = ("md-scb", "mamd")

@@ -12,10 +12,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.checks import vector
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.quadratic_games import LinearCournot, QuadraticGame
-from poisonlp.continuous.share_games import ShareGame
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
+from poisonlp.continuous.games.shares import ShareGame
+from poisonlp.continuous.inputs import vector
 from poisonlp.errors import InputError, require_choice
 
 OFFSETS = ("corrected", "paper")

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.checks import box, player_count, vector
-from poisonlp.continuous.game import Game, block_starts
-from poisonlp.continuous.matrices import Dense, Matrix, Sparse, as_matrix
+from poisonlp.continuous.games.game import Game, block_starts
+from poisonlp.continuous.inputs import box, player_count, vector
+from poisonlp.continuous.numerics.matrices import Dense, Matrix, Sparse, as_matrix
 from poisonlp.errors import InputError, import_extra
 
 MOST_DIFFERENCED = 5000  # coordinates; the differenced Jacobian is dense

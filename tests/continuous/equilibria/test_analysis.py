@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from poisonlp import continuous
 from poisonlp.continuous import AgentUtility, analyze, corrupted_utilities, corruption, equilibrium, hessian
-from poisonlp.continuous.matrices import RankOne
+from poisonlp.continuous.numerics.matrices import RankOne
 from tests.continuous.oracles import load, on_first
 
 

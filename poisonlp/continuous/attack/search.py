@@ -12,15 +12,15 @@ from functools import cached_property
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous import balls
-from poisonlp.continuous.balls import Ball, Quadratic
-from poisonlp.continuous.equilibria import equilibrium, fails_at, settle, strict_equilibrium
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.newton import Point
-from poisonlp.continuous.objectives import Objective
-from poisonlp.continuous.pieces import MOST_PIECES, MOST_SIDES, Pieces
-from poisonlp.continuous.quadratic_games import QuadraticGame
-from poisonlp.continuous.shifts import least_shift, saturating_budget, shift_gradient, spread
+from poisonlp.continuous.attack import balls
+from poisonlp.continuous.attack.balls import Ball, Quadratic
+from poisonlp.continuous.attack.pieces import MOST_PIECES, MOST_SIDES, Pieces
+from poisonlp.continuous.attack.shifts import least_shift, saturating_budget, shift_gradient, spread
+from poisonlp.continuous.equilibria.solving import equilibrium, fails_at, settle, strict_equilibrium
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.objectives import Objective
+from poisonlp.continuous.games.quadratic import QuadraticGame
+from poisonlp.continuous.numerics.newton import Point
 from poisonlp.errors import InputError
 
 MOST_EXACT_SIDES = 2_000

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.checks import LARGEST, box, number, player_count, vector
-from poisonlp.continuous.game import Game, block_starts
-from poisonlp.continuous.matrices import Matrix, RankOne, as_matrix, by_row
+from poisonlp.continuous.games.game import Game, block_starts
+from poisonlp.continuous.inputs import LARGEST, box, number, player_count, vector
+from poisonlp.continuous.numerics.matrices import Matrix, RankOne, as_matrix, by_row
 from poisonlp.errors import InputError
 
 
@@ -136,7 +136,7 @@ def network(
     """
     from scipy.sparse import diags_array
 
-    from poisonlp.continuous.edges import adjacency
+    from poisonlp.continuous.games.edges import adjacency
 
     links, names = adjacency(graph)
     if links.diagonal().any():

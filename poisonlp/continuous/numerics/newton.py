@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats
-from poisonlp.continuous.game import inner_point
-from poisonlp.continuous.matrices import Matrix
+from poisonlp.continuous.games.game import inner_point
+from poisonlp.continuous.numerics.matrices import Matrix
 
 TOLERANCE = 1e-9
 ROUNDING = 1e-14

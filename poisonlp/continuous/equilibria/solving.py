@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Bools, Floats
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.newton import BoxProblem, Point
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.numerics.newton import BoxProblem, Point
 from poisonlp.errors import InputError, NoSolutionError
 
 log = logging.getLogger("poisonlp")

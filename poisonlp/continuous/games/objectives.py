@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.checks import number, vector, whole
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.matrices import as_matrix
-from poisonlp.continuous.quadratic_games import QuadraticGame
-from poisonlp.continuous.user_games import differences
+from poisonlp.continuous.games.functions import differences
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.quadratic import QuadraticGame
+from poisonlp.continuous.inputs import number, vector, whole
+from poisonlp.continuous.numerics.matrices import as_matrix
 from poisonlp.errors import InputError, require_choice
 
 

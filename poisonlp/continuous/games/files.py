@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from poisonlp.continuous.checks import MOST_COORDINATES, whole
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.objectives import QuadraticWelfare
-from poisonlp.continuous.quadratic_games import cournot, network, quadratic
-from poisonlp.continuous.share_games import isoelastic_cournot, kelly, tullock
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.objectives import QuadraticWelfare
+from poisonlp.continuous.games.quadratic import cournot, network, quadratic
+from poisonlp.continuous.games.shares import isoelastic_cournot, kelly, tullock
+from poisonlp.continuous.inputs import MOST_COORDINATES, whole
 from poisonlp.errors import InputError, require_choice
 from poisonlp.files import PathLike, read_toml, validate
 
@@ -103,7 +103,7 @@ def _quadratic(matrix: Any = None, entries: list[list[float]] | None = None, **k
 def _network(
     edges: Any, nodes: Any = (), directed: bool = False, header: bool | None = None, **keys: Any
 ) -> Game:
-    from poisonlp.continuous.edges import link, read_edges
+    from poisonlp.continuous.games.edges import link, read_edges
 
     if isinstance(edges, Path):
         edges = read_edges(edges, header, [*map(str, nodes)])

@@ -8,12 +8,12 @@ from itertools import combinations
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.checks import number, whole
-from poisonlp.continuous.equilibria import settle
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.objectives import Objective, Welfare, objective_for
-from poisonlp.continuous.search import Found, Search, Status
-from poisonlp.continuous.shifts import shift_gradient, spread
+from poisonlp.continuous.attack.search import Found, Search, Status
+from poisonlp.continuous.attack.shifts import shift_gradient, spread
+from poisonlp.continuous.equilibria.solving import settle
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.objectives import Objective, Welfare, objective_for
+from poisonlp.continuous.inputs import number, whole
 from poisonlp.errors import InputError
 
 MOST_VICTIM_SETS = 2_000

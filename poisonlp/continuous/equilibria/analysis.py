@@ -7,13 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.checks import vector
-from poisonlp.continuous.equilibria import Convergence, Equilibrium, box_problem, equilibrium, is_strict_at
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.matrices import DENSE_SIZE, Dense, RankOne
-from poisonlp.continuous.objectives import Welfare, objective_for
-from poisonlp.continuous.quadratic_games import LinearCournot, QuadraticGame
-from poisonlp.continuous.shifts import first_order_move, shift_gradient
+from poisonlp.continuous.attack.shifts import first_order_move, shift_gradient
+from poisonlp.continuous.equilibria.solving import (
+    Convergence,
+    Equilibrium,
+    box_problem,
+    equilibrium,
+    is_strict_at,
+)
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.objectives import Welfare, objective_for
+from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
+from poisonlp.continuous.inputs import vector
+from poisonlp.continuous.numerics.matrices import DENSE_SIZE, Dense, RankOne
 
 MOST_DENSE_HESSIAN = 5_000
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.continuous.checks import LARGEST
+from poisonlp.continuous.inputs import LARGEST
 from poisonlp.errors import InputError
 
 DENSE_SIZE = 400  # up to here, dense factorisations beat iterating

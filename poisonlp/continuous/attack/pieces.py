@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.balls import SLACK, Ball
-from poisonlp.continuous.equilibria import settle
-from poisonlp.continuous.quadratic_games import QuadraticGame
+from poisonlp.continuous.attack.balls import SLACK, Ball
+from poisonlp.continuous.equilibria.solving import settle
+from poisonlp.continuous.games.quadratic import QuadraticGame
 
 MOST_SIDES = 6  # victims' coordinates, once a bound binds somewhere in the ball
 MOST_PIECES = 3_000

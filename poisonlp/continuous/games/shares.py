@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.checks import box, number, player_count, vector
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.matrices import Matrix, RankOne
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.inputs import box, number, player_count, vector
+from poisonlp.continuous.numerics.matrices import Matrix, RankOne
 from poisonlp.errors import InputError
 
 

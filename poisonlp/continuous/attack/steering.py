@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.checks import LARGEST, number, vector
-from poisonlp.continuous.equilibria import settle
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.objectives import squared_distance
-from poisonlp.continuous.quadratic_games import QuadraticGame
-from poisonlp.continuous.search import Search, Status
-from poisonlp.continuous.shifts import least_shift, reach_bound
+from poisonlp.continuous.attack.search import Search, Status
+from poisonlp.continuous.attack.shifts import least_shift, reach_bound
+from poisonlp.continuous.equilibria.solving import settle
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.objectives import squared_distance
+from poisonlp.continuous.games.quadratic import QuadraticGame
+from poisonlp.continuous.inputs import LARGEST, number, vector
 from poisonlp.errors import InputError
 
 CLOSE = 1e-5  # a goal typed with six digits still counts as reached

@@ -19,8 +19,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.checks import vector
-from poisonlp.continuous.matrices import Matrix
+from poisonlp.continuous.inputs import vector
+from poisonlp.continuous.numerics.matrices import Matrix
 from poisonlp.errors import InputError
 
 
@@ -52,7 +52,7 @@ class Game(ABC):
         sparse, replaces finite differences. `utilities(x)` gives one utility per player. `weights`
         are Rosen's, one per player, for a game that is monotone only once utilities are rescaled.
         """
-        from poisonlp.continuous.user_games import user_game
+        from poisonlp.continuous.games.functions import user_game
 
         return user_game(gradient, utilities, jacobian, lower, upper, sizes, weights)
 
@@ -66,7 +66,7 @@ class Game(ABC):
         weights: ArrayLike | None = None,
     ) -> "Game":
         """A game from one NumPy function per player, or one that returns all utilities. Needs autograd."""
-        from poisonlp.continuous.user_games import user_game
+        from poisonlp.continuous.games.functions import user_game
 
         return user_game(None, utilities, None, lower, upper, sizes, weights)
 

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.matrices import Matrix, RankOne
-from poisonlp.continuous.quadratic_games import QuadraticGame, is_symmetric
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.quadratic import QuadraticGame, is_symmetric
+from poisonlp.continuous.numerics.matrices import Matrix, RankOne
 from poisonlp.errors import InputError
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ from unicodedata import normalize
 import numpy as np
 from scipy.sparse import csr_array
 
-from poisonlp.continuous.checks import vector
-from poisonlp.continuous.matrices import as_matrix
+from poisonlp.continuous.inputs import vector
+from poisonlp.continuous.numerics.matrices import as_matrix
 from poisonlp.errors import InputError
 from poisonlp.files import PathLike, read_text
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.balls import Ball
-from poisonlp.continuous.game import Game
-from poisonlp.continuous.newton import BoxProblem, Point
-from poisonlp.continuous.quadratic_games import QuadraticGame
+from poisonlp.continuous.attack.balls import Ball
+from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.quadratic import QuadraticGame
+from poisonlp.continuous.numerics.newton import BoxProblem, Point
 
 
 def first_order_move(game: Game, point: Point, shift: Floats) -> Floats:

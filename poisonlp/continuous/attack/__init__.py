@@ -1,0 +1,1 @@
+"""Choosing the shift, with a bound on what any shift can do."""

@@ -1,0 +1,1 @@
+"""The games: their kinds, constraints, files and welfare functions."""

@@ -1,0 +1,1 @@
+"""Matrices and solvers that know nothing of games."""
