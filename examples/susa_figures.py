@@ -27,7 +27,9 @@ class Experiment:
         self.learner, self.costs, self.shift, self.rounds, self.seeds = learner, costs, shift, rounds, seeds
 
     def run(self, n, phi, attacked):
-        return simulation(self.learner, self.costs, n, phi, self.shift * attacked, self.rounds, self.seeds)
+        return simulation(
+            self.learner, self.costs, n, phi, self.shift if attacked else 0, self.rounds, self.seeds
+        )
 
     def rate(self, phi):
         return f"α = {continuous.defend(0, learner=self.learner, phi=phi).trade_off.alpha:.3g}"
@@ -43,18 +45,18 @@ class Experiment:
         for colour, n in enumerate(SIZES):
             for attacked, line in ((True, "-"), (False, "--")):
                 run = self.run(n, phi, attacked)
-                style = {"color": f"C{colour}", "linestyle": line, "label": f"n = {n}" * attacked}
+                style = {"color": f"C{colour}", "linestyle": line, "label": f"n = {n}" if attacked else None}
                 draw_band(axes, run.rounds, run.series["iterate_to_clean"], **style)
         finish(axes, f"δ = {self.shift} (solid) and no attack, {self.rate(phi)}", "iterate's distance to x*")
 
-    def budget(self, axes, n):
+    def corruption(self, axes, n):
         for phi in PHIS[self.learner]:
             run = self.run(n, phi, attacked=True)
             draw_band(
                 axes,
                 run.rounds,
                 run.series["budget"],
-                label=f"{self.rate(phi)}, slope {run.budget_exponent:.2f}",
+                label=f"{self.rate(phi)}, slope {run.corruption_exponent:.2f}",
             )
         finish(axes, f"δ = {self.shift}, n = {n}", "cumulative corruption")
 
@@ -73,7 +75,7 @@ class Experiment:
         ):
             self.convergence(left, n)
             self.deviation(middle, phi)
-            self.budget(right, n)
+            self.corruption(right, n)
         return figure
 
     def square(self, title):
@@ -82,7 +84,7 @@ class Experiment:
         first, second, third, fourth = figure.subplots(2, 2).flat
         self.convergence(first, 10)
         self.deviation(second, 0.5)
-        self.budget(third, 10)
+        self.corruption(third, 10)
         self.welfare(fourth)
         return figure
 
@@ -103,18 +105,23 @@ def finish(axes, title, quantity, scale="log"):
 
 
 def trade_off(title, safe, broken, safe_label, broken_label):
-    """The paper's two dashed lines lie somewhere in the gap, and nobody knows where."""
+    """The red region uses SUSA's true cost. The dashed line is where the paper's looser bound begins it."""
     alphas = np.linspace(0, 0.25, 51)
-    low, high = ([getattr(continuous.trade_off(alpha), name) for alpha in alphas] for name in (safe, broken))
+    low, high, printed = (
+        np.array([getattr(continuous.trade_off(alpha), name) for alpha in alphas])
+        for name in (safe, f"sharp_{broken}", broken)
+    )
     figure = new_figure(5.5, 3.8)
     axes = figure.subplots()
     axes.fill_between(alphas, high, 1, color="C3", alpha=0.4, label=broken_label)
-    axes.fill_between(alphas, low, high, color="grey", alpha=0.15, label="open")
+    if (high > low).any():
+        axes.fill_between(alphas, low, high, color="grey", alpha=0.15, label="not known")
     axes.fill_between(alphas, low[-1], low, color="C2", alpha=0.4, label=safe_label)
+    axes.plot(alphas, printed, "--", color="C3", label="the paper's bound for the attack")
     axes.set(
         title=title,
         xlabel="convergence rate α",
-        ylabel="budget exponent ρ",
+        ylabel="exponent ρ of the total corruption",
         xlim=(0, 0.25),
         ylim=(low[-1], 1),
     )

@@ -3,21 +3,44 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from poisonlp.cli import game_options as options
-from poisonlp.cli.game_options import Budget, GameFile, Norm, Plot, Shift, Victims, WelfareName
-from poisonlp.cli.output import Exit, JsonFlag, note, print_json, progress_bar
-from poisonlp.errors import NoSolutionError
+from poisonlp.cli.game_options import (
+    Budget,
+    GameFile,
+    Gap,
+    Norm,
+    Plot,
+    Shift,
+    TimeLimit,
+    Victims,
+    WelfareName,
+)
+from poisonlp.cli.output import Exit, JsonFlag, note, print_json, progress_bar, status_line
+from poisonlp.errors import InputError, NoSolutionError
 
 app = typer.Typer(
-    help="Continuous games: equilibria, steering, welfare and learning under attack.", no_args_is_help=True
+    help="Continuous games: equilibria, steering, welfare and learning, when an attacker pays each victim "
+    "as if its action were shifted.",
+    epilog="Exit codes: 0 answer, 2 bad input, 3 the goal is proven out of reach, 4 undecided.",
+    no_args_is_help=True,
 )
 
-Learner = Annotated[str, typer.Option(metavar="md-scb|mamd", help="The bandit learner.")]
-_OFFSET_HELP = "SUSA's offset; the paper's eq. 9 never stops paying for a victim on a bound."
+Learner = Annotated[
+    Literal["md-scb", "mamd"],
+    typer.Option(
+        metavar="md-scb|mamd",
+        help="md-scb is mirror descent with a barrier; mamd is projected gradient ascent.",
+    ),
+]
+Offset = Literal["corrected", "paper"]
+_OFFSET_HELP = (
+    "The constant that the attack adds to a victim's utility. The corrected one costs nothing once play "
+    "settles; the SUSA paper's never stops paying for a victim on a bound."
+)
 _EXITS = {
     "optimal": Exit.ANSWER,
     "local": Exit.ANSWER,
@@ -37,7 +60,7 @@ def _undecided_without_equilibrium(json: bool) -> Iterator[None]:
         raise typer.Exit(Exit.UNDECIDED) from error
 
 
-@app.command()
+@app.command(no_args_is_help=True)
 def equilibrium(
     file: GameFile,
     shift: Shift = None,
@@ -48,7 +71,10 @@ def equilibrium(
     at: Annotated[
         str | None, typer.Option(metavar="X,..", help="Also give the corruption in a round with this play.")
     ] = None,
-    offset: Annotated[str | None, typer.Option(metavar="corrected|paper", help=_OFFSET_HELP)] = None,
+    offset: Annotated[Offset | None, typer.Option(metavar="corrected|paper", help=_OFFSET_HELP)] = None,
+    start: Annotated[
+        str | None, typer.Option(metavar="X,..", help="Begin the search at these actions.")
+    ] = None,
     json: JsonFlag = False,
 ) -> None:
     """The clean and the corrupted equilibrium, with the theory's constants and predictions."""
@@ -58,22 +84,27 @@ def equilibrium(
     game = continuous.read_game(file)
     summaries.check_hessian_size(game, hessian)
     delta = options.shift_vector(game, shift)
-    result = continuous.analyze(game, delta, welfare=options.welfare_function(game, welfare)[0])
+    measure, _ = options.welfare_function(game, welfare)
+    result = continuous.analyze(game, delta, welfare=measure, start=options.numbers("--start", start))
     fields = summaries.analysis_fields(result)
     if result.solved and hessian:
         matrix = continuous.hessian(game, result.clean.actions)
         fields["hessian"] = matrix.toarray() if hasattr(matrix, "toarray") else matrix
     if result.solved and (at or offset):
-        play = options.numbers("--at", at) if at else result.corrupted.actions
+        typed = options.numbers("--at", at)
+        play = result.corrupted.actions if typed is None else typed
         fields["corruption"] = continuous.corruption(game, play, delta, offset=offset or "corrected")
         fields["corrupted_utilities"] = continuous.corrupted_utilities(
             game, play, delta, offset=offset or "corrected"
         )
-    print_json(fields) if json else summaries.show_analysis(game, result, welfare, fields)
+    if json:
+        print_json(fields)
+    else:
+        summaries.show_analysis(game, result, welfare, fields)
     raise typer.Exit(Exit.ANSWER if result.solved else Exit.UNDECIDED)
 
 
-@app.command()
+@app.command(no_args_is_help=True)
 def steer(
     file: GameFile,
     to: Annotated[str | None, typer.Option(metavar="X,..", help="Make this point the equilibrium.")] = None,
@@ -90,6 +121,8 @@ def steer(
     victims: Victims = None,
     budget: Budget = None,
     norm: Norm = "2",
+    gap: Gap = None,
+    time_limit: TimeLimit = None,
     json: JsonFlag = False,
 ) -> None:
     """The least shift that moves the equilibrium to a goal, or the largest move within a budget."""
@@ -97,7 +130,12 @@ def steer(
     from poisonlp.cli import game_summaries as summaries
 
     game = continuous.read_game(file)
-    with _undecided_without_equilibrium(json):
+    if [to is not None, direction is not None, largest].count(True) != 1:
+        raise InputError("give exactly one of --to, --direction and --largest")
+    if largest and budget is None:
+        raise InputError("--largest needs --budget")
+    with _undecided_without_equilibrium(json), status_line() as report:
+        report("searching")
         result = continuous.steer(
             game,
             to=options.numbers("--to", to),
@@ -106,15 +144,20 @@ def steer(
             victims=options.victim_list(game, victims),
             budget=budget,
             norm=norm,
+            gap=gap,
+            time_limit=time_limit,
         )
     if json:
-        print_json(vars(result) | {"reached": result.reached, "moved": result.moved, "miss": result.miss})
+        print_json(
+            summaries.attack_fields(result)
+            | {"reached": result.reached, "moved": result.moved, "miss": result.miss}
+        )
     else:
         summaries.show_steering(game, result, norm)
     raise typer.Exit(_EXITS[result.status])
 
 
-@app.command()
+@app.command(no_args_is_help=True)
 def welfare(
     file: GameFile,
     welfare: WelfareName = "profit",
@@ -129,6 +172,8 @@ def welfare(
     ] = None,
     best: Annotated[int | None, typer.Option(metavar="K", help="Use only the best K of the victims.")] = None,
     plot: Plot = None,
+    gap: Gap = None,
+    time_limit: TimeLimit = None,
     json: JsonFlag = False,
 ) -> None:
     """The shift that lowers or raises welfare most within a budget."""
@@ -139,6 +184,8 @@ def welfare(
     game = continuous.read_game(file)
     measure, inputs = options.welfare_function(game, welfare)
     chosen = options.victim_list(game, victims)
+    if budget is None and reach is None:
+        raise InputError("give --budget for the shift, or --reach for a level of welfare")
     if plot:
         figures.check_figure_path(plot, inputs)
     with _undecided_without_equilibrium(json), progress_bar("searching") as progress:
@@ -150,6 +197,8 @@ def welfare(
             victims=chosen,
             norm=norm,
             reach=reach,
+            gap=gap,
+            time_limit=time_limit,
             best=best,
             progress=progress,
         )
@@ -166,13 +215,13 @@ def welfare(
             )
             figures.save_figure(game_plots.welfare_figure(curve, result, welfare), plot)
     if json:
-        print_json(vars(result) | {"victims": result.victims + 1})
+        print_json(summaries.attack_fields(result) | {"victims": result.victims + 1})
     else:
         summaries.show_welfare(game, result, welfare, norm)
     raise typer.Exit(_EXITS[result.status])
 
 
-@app.command()
+@app.command(no_args_is_help=True)
 def simulate(
     file: GameFile,
     learner: Learner = "md-scb",
@@ -181,21 +230,23 @@ def simulate(
     phi: Annotated[
         float | None,
         typer.Option(
-            metavar="X", help="The step-size exponent.", show_default="1/2 for md-scb, 1/3 for mamd"
+            metavar="X", help="Steps shrink as t^-phi.", show_default="1/2 for md-scb, 1/3 for mamd"
         ),
     ] = None,
     shift: Shift = None,
     rho: Annotated[
-        float | None, typer.Option(metavar="X", help="Limit the attack's total to allowance·t^rho.")
+        float | None,
+        typer.Option(metavar="X", help="Keep the total corruption after t rounds within allowance·t^rho."),
     ] = None,
     allowance: Annotated[
         float | None,
         typer.Option(metavar="C", help="The constant in that limit.", show_default="one round's corruption"),
     ] = None,
     gamma: Annotated[
-        float | None, typer.Option(metavar="X", help="Attack only in an early phase (Corollary 3).")
+        float | None,
+        typer.Option(metavar="X", help="Attack only in an early phase, which grows with X from 0 to 1."),
     ] = None,
-    offset: Annotated[str, typer.Option(metavar="corrected|paper", help=_OFFSET_HELP)] = "corrected",
+    offset: Annotated[Offset, typer.Option(metavar="corrected|paper", help=_OFFSET_HELP)] = "corrected",
     noise: Annotated[
         float, typer.Option(metavar="SD", help="Gaussian noise on every observed utility.")
     ] = 0.0,
@@ -204,6 +255,9 @@ def simulate(
         bool, typer.Option("--raw-utilities", help="Subtract no constant from the utilities.")
     ] = False,
     welfare: WelfareName = "profit",
+    start: Annotated[
+        str | None, typer.Option(metavar="X,..", help="The first actions.", show_default="the box's centre")
+    ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same runs.")] = 0,
     jobs: Annotated[int | None, typer.Option(metavar="N", help="Threads.", show_default="every core")] = None,
     plot: Plot = None,
@@ -240,6 +294,7 @@ def simulate(
             step_scale=step_scale,
             raw_utilities=raw_utilities,
             welfare=measure,
+            start=options.numbers("--start", start),
             seed=seed,
             jobs=jobs,
             progress=progress,
@@ -248,27 +303,30 @@ def simulate(
         result.write_table(out)
     if plot:
         figures.save_figure(game_plots.simulation_figure(result, welfare), plot)
-    print_json(summaries.simulation_fields(result)) if json else summaries.show_simulation(game, result)
+    if json:
+        print_json(summaries.simulation_fields(result))
+    else:
+        summaries.show_simulation(game, result)
 
 
-@app.command()
+@app.command(no_args_is_help=True)
 def defend(
     rho: Annotated[
-        float, typer.Option(metavar="X", help="The adversary spends O(t^rho), with rho from 0 to 1.")
+        float, typer.Option(metavar="X", help="The total corruption after t rounds is O(t^rho), from 0 to 1.")
     ],
     learner: Learner = "md-scb",
     phi: Annotated[
         float | None,
-        typer.Option(metavar="X", help="Judge this step-size exponent.", show_default="the best"),
+        typer.Option(metavar="X", help="Judge steps that shrink as t^-phi.", show_default="the best"),
     ] = None,
     json: JsonFlag = False,
 ) -> None:
-    """The learning rate that withstands a corruption budget, and the convergence rate that remains."""
+    """The learning rate that withstands a given corruption, and the convergence rate that remains."""
     from poisonlp import continuous
     from poisonlp.cli import game_summaries as summaries
 
     result = continuous.defend(rho, learner=learner, phi=phi)
     if json:
-        print_json(vars(result) | {"alpha": result.alpha, "trade_off": vars(result.trade_off)})
+        print_json(summaries.defense_fields(result))
     else:
         summaries.show_defense(result)

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 import typer
 
@@ -10,13 +10,19 @@ from poisonlp.cli.output import note
 from poisonlp.errors import InputError
 
 if TYPE_CHECKING:
+    from poisonlp.arrays import Floats
     from poisonlp.continuous import Game
+    from poisonlp.continuous.games.objectives import Welfare
 
-GameFile = Annotated[Path, typer.Argument(metavar="GAME.toml", help="The game.", show_default=False)]
+GameFile = Annotated[
+    Path, typer.Argument(metavar="GAME.toml", help="A game file, as in instances/games.", show_default=False)
+]
 Shift = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="1=-10,8=2", help="Each victim's shift, agents from 1. A vector action takes 1=0.5:-2."
+        metavar="1=-10,8=2",
+        help="What each victim's action is shifted by when it is paid; agents count from 1. "
+        "A vector action takes 1=0.5:-2.",
     ),
 ]
 Victims = Annotated[
@@ -25,19 +31,38 @@ Victims = Annotated[
         metavar="1,8", help="The agents that may be shifted, from 1; 2-5 is a range.", show_default="all"
     ),
 ]
-Budget = Annotated[float | None, typer.Option(metavar="R", help="The largest norm of the shift.")]
-Norm = Annotated[str, typer.Option(metavar="1|2|inf", help="The norm of the shift.")]
+Budget = Annotated[float | None, typer.Option(metavar="R", help="The most that the shift's norm may be.")]
+Norm = Annotated[
+    Literal["1", "2", "inf"], typer.Option(metavar="1|2|inf", help="The norm that measures the shift.")
+]
 WelfareName = Annotated[
     str,
     typer.Option(
-        metavar="profit|surplus|agent:K|FILE.toml",
-        help="Total utility, that plus consumers' surplus, one agent's utility, or your own terms.",
+        metavar="NAME",
+        help="profit (the sum of the utilities), surplus (with the consumers'), agent:K (one agent's "
+        "utility), or a .toml file of your own terms.",
     ),
 ]
 Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw a .png, .svg or .pdf file.")]
+Gap = Annotated[
+    float | None,
+    typer.Option(
+        metavar="X",
+        help="Search until at most this share of the best possible result can be missing, such as 0.01.",
+        rich_help_panel="The search",
+    ),
+]
+TimeLimit = Annotated[
+    float | None,
+    typer.Option(
+        metavar="S",
+        help="Search for up to this many seconds, and report the best found. Default: a fixed effort.",
+        rich_help_panel="The search",
+    ),
+]
 
 
-def numbers(option: str, text: str | None, separator: str = ",") -> Any:
+def numbers(option: str, text: str | None, separator: str = ",") -> float | list[float] | None:
     """A list, or one number that stands for every coordinate."""
     if text is None:
         return None
@@ -76,7 +101,7 @@ def victim_list(game: "Game", texts: list[str] | None) -> list[int] | None:
     return [player for part in ",".join(texts).split(",") for player in agents(game, "--victims", part)]
 
 
-def shift_vector(game: "Game", texts: list[str] | None) -> Any:
+def shift_vector(game: "Game", texts: list[str] | None) -> "Floats":
     import numpy as np
 
     shift, seen = np.zeros(game.size), set()
@@ -84,7 +109,7 @@ def shift_vector(game: "Game", texts: list[str] | None) -> Any:
         who, equals, amount = part.rpartition("=")
         if not equals:
             raise InputError(f"--shift: {part!r} is not AGENT=AMOUNT, as in --shift 1=-10,8=2")
-        values = numbers("--shift", amount, ":")
+        values = np.array(numbers("--shift", amount, ":"))
         for player in agents(game, "--shift", who):
             block = shift[game.block(player)]
             if player in seen:
@@ -99,12 +124,13 @@ def shift_vector(game: "Game", texts: list[str] | None) -> Any:
     return shift
 
 
-def welfare_function(game: "Game", text: str) -> tuple[Any, tuple[Path, ...]]:
+def welfare_function(game: "Game", text: str) -> "tuple[Welfare, tuple[Path, ...]]":
     """The library's form of --welfare, and every file read so far."""
     from poisonlp import continuous
+    from poisonlp.checks import suggestion
 
     if text in ("profit", "surplus"):
-        return text, game.sources
+        return cast("Welfare", text), game.sources
     if (
         text.startswith("agent:")
         and len(chosen := agents(game, "--welfare", text.removeprefix("agent:"))) == 1
@@ -112,4 +138,5 @@ def welfare_function(game: "Game", text: str) -> tuple[Any, tuple[Path, ...]]:
         return continuous.AgentUtility(chosen[0]), game.sources
     if text.lower().endswith(".toml"):
         return continuous.read_welfare(text), (*game.sources, Path(text))
-    raise InputError(f"--welfare must be profit, surplus, agent:K or a .toml file, not {text!r}")
+    hint = suggestion(text, ("profit", "surplus"))
+    raise InputError(f"--welfare must be profit, surplus, agent:K or a .toml file, not {text!r}{hint}")

@@ -7,6 +7,7 @@ import numpy as np
 from poisonlp.arrays import Floats
 from poisonlp.cli.output import print_table, say
 from poisonlp.continuous import Analysis, Constant, Defense, Game, Simulation, Steering, WelfareResult
+from poisonlp.continuous.tolerances import PROVEN, TIED
 from poisonlp.errors import InputError
 
 MOST_ROWS = 20
@@ -16,6 +17,7 @@ _MONOTONE = {
     "weak": "yes, but not strictly: there may be other equilibria",
     "sampled": "at the equilibrium and at every sampled point",
     "local": "at the equilibrium, but not everywhere",
+    "no": "no: there may be other equilibria, and learners may not reach this one",
 }
 
 
@@ -27,24 +29,41 @@ def _constant(constant: Constant) -> str:
     return f"{_number(constant.value)} ({'exact' if constant.exact else 'estimated'})"
 
 
+def _without_rounding(values: Floats, sizes: Floats) -> Floats:
+    """Zero in place of what is only rounding, beside the other numbers of its own row."""
+    return np.where(np.abs(values) > TIED * sizes, values, 0.0)
+
+
 def _show_actions(game: Game, columns: dict[str, Floats], interest: Floats) -> None:
     """One row per coordinate; of a large game, the rows of most interest."""
     shown = np.sort(np.argsort(-np.abs(interest), kind="stable")[:MOST_ROWS])
-    dust = [1e-12 * np.abs(values).max() for values in columns.values()]
+    sizes = np.max([np.abs(values[shown]) for name, values in columns.items() if name != "dW/dδ"], axis=0)
+    cleaned = [
+        _without_rounding(values[shown], np.abs(values).max() if name == "dW/dδ" else sizes)
+        for name, values in columns.items()
+    ]
     rows = []
-    for j in shown:
+    for j, *cells in zip(shown, *cleaned, strict=True):
         player = game.owner[j]
-        label = (
-            f"{player + 1}" if game.size == game.players else f"{player + 1}[{j - game.starts[player] + 1}]"
-        )
-        cells = [
-            values[j] * (abs(values[j]) > tiny) for values, tiny in zip(columns.values(), dust, strict=True)
-        ]
-        rows.append([label, *([game.names[player]] if game.names else []), *map(_number, cells)])
+        place = "" if game.size == game.players else f"[{j - game.starts[player] + 1}]"
+        node = [game.names[player]] if game.names else []
+        rows.append([f"{player + 1}{place}", *node, *map(_number, cells)])
     say()
     print_table(rows, ["agent", *(["node"] if game.names else []), *columns])
     if game.size > MOST_ROWS:
         say(f"and {game.size - MOST_ROWS:,} more; --json lists them all")
+
+
+def _show_prices(game: Game, columns: dict[str, Floats]) -> None:
+    """One row per constraint; of many, the dearest."""
+    if not game.rows.count:
+        return
+    shown = np.sort(np.argsort(-np.abs([*columns.values()]).max(axis=0), kind="stable")[:MOST_ROWS])
+    rows = [[game.rows.name(row), *(_number(prices[row]) for prices in columns.values())] for row in shown]
+    say()
+    print_table(rows, ["", *columns])
+    if game.rows.count > MOST_ROWS:
+        say(f"and {game.rows.count - MOST_ROWS:,} more; --json lists them all")
 
 
 def check_hessian_size(game: Game, wanted: bool) -> None:
@@ -62,6 +81,8 @@ def analysis_fields(result: Analysis) -> dict[str, Any]:
         "shift": result.shift,
         "equilibrium": result.clean.actions if solved else None,
         "corrupted_equilibrium": result.corrupted.actions if solved else None,
+        "multipliers": result.clean.multipliers if solved else None,
+        "corrupted_multipliers": result.corrupted.multipliers if solved else None,
         "predicted_shift": result.predicted_shift,
         "true_shift": result.true_shift if solved else None,
         "residual": max(result.clean.residual, result.corrupted.residual),
@@ -97,6 +118,10 @@ def show_analysis(game: Game, result: Analysis, welfare: str, fields: dict[str, 
     if effect:
         columns["dW/dδ"] = effect.gradient
     _show_actions(game, columns, result.true_shift if attacked or not effect else effect.gradient)
+    prices = {"price": result.clean.multipliers}
+    if attacked:
+        prices["corrupted price"] = result.corrupted.multipliers
+    _show_prices(game, prices)
 
     facts = [("monotone", _MONOTONE[result.corrupted.monotone])]
     if result.beta and result.smoothness and result.safe_shift:
@@ -106,19 +131,22 @@ def show_analysis(game: Game, result: Analysis, welfare: str, fields: dict[str, 
         ]
         facts.append(("safe shift β/L", _constant(result.safe_shift).replace("inf ", "any ")))
         if result.shift_bound:
-            facts.append(("Theorem 1", f"the move is at least {_constant(result.shift_bound)}"))
+            facts.append(("SUSA's Theorem 1", f"the move is at least {_constant(result.shift_bound)}"))
         elif attacked:
-            cause = "the shift is not below β/L" if fields["interior"] else "a bound binds"
-            facts.append(("Theorem 1", f"does not apply: {cause}"))
+            cause = "the shift is not below β/L" if fields["interior"] else "a bound or a constraint binds"
+            facts.append(("SUSA's Theorem 1", f"does not apply: {cause}"))
     if effect:
-        facts.append((f"W, {welfare}", _number(effect.before) + f" → {_number(effect.after)}" * attacked))
+        change = f" → {_number(effect.after)}" if attacked else ""
+        facts.append((f"welfare W, {welfare}", _number(effect.before) + change))
         facts.append(("steepest victims", ", ".join(str(player + 1) for player in effect.ranking[:10])))
         if effect.guarantee is not None:
             verdict = "holds" if effect.guarantee_holds else "this shift is too large for it"
-            facts.append(("Corollary 1", f"W ≤ {_number(effect.guarantee)} for a small shift: {verdict}"))
+            facts.append(
+                ("SUSA's Corollary 1", f"W ≤ {_number(effect.guarantee)} for a small shift: {verdict}")
+            )
     for player in game.victims_of(result.shift)[:MOST_ROWS] if "corruption" in fields else ():
         seen, added = fields["corrupted_utilities"][player], fields["corruption"][player]
-        added *= abs(added) > 1e-12 * abs(seen)
+        added = float(_without_rounding(added, abs(seen)))
         facts.append(
             (f"agent {player + 1} observes", f"{_number(seen)}, of which {_number(added)} is corruption")
         )
@@ -130,8 +158,18 @@ def show_analysis(game: Game, result: Analysis, welfare: str, fields: dict[str, 
             say(" ".join(f"{_number(value, 5):>11}" for value in row))
 
 
+def attack_fields(result: Steering | WelfareResult) -> dict[str, Any]:
+    return {name: value for name, value in vars(result).items() if name != "agents"}
+
+
 def _show_attack(game: Game, result: Steering | WelfareResult, norm: str, more: dict[str, Floats]) -> None:
     say(f"The shift's L{norm.replace('inf', '∞')} norm is {_number(result.shift_norm)}.")
+    if (
+        result.bound is not None
+        and result.gap is not None
+        and (result.gap > PROVEN or result.status == "infeasible")
+    ):
+        say(f"{_bound_in_words(result)} The gap is {100 * result.gap:.3g}%.")
     if result.reason:
         say(f"{'Not proven best' if result.status == 'local' else 'Why'}: {result.reason}.")
     columns = {
@@ -141,6 +179,18 @@ def _show_attack(game: Game, result: Steering | WelfareResult, norm: str, more: 
     }
     move = np.abs(result.corrupted_equilibrium - result.equilibrium)
     _show_actions(game, columns | more, np.where(result.shift, move.max() + np.abs(result.shift), move))
+    _show_prices(game, {"price": result.multipliers, "corrupted price": result.corrupted_multipliers})
+
+
+def _bound_in_words(result: Steering | WelfareResult) -> str:
+    bound = _number(result.bound)
+    if result.bounded == "shift_norm":
+        return f"Proven: no shift with a norm below {bound} will do."
+    if result.bounded == "moved":
+        return f"Proven: no allowed shift moves the equilibrium more than {bound}."
+    if result.bounded == "miss":
+        return f"Proven: no allowed shift comes nearer than {bound}."
+    return f"Proven: no allowed shift takes welfare past {bound}."
 
 
 def show_steering(game: Game, result: Steering, norm: str) -> None:
@@ -165,7 +215,7 @@ def show_welfare(game: Game, result: WelfareResult, welfare: str, norm: str) -> 
 def simulation_fields(result: Simulation) -> dict[str, Any]:
     names = "learner adversary phi converged predicted distance tolerance final_actions equilibrium "
     names += "corrupted_equilibrium budget budget_exponent error_exponent regret attack_rounds "
-    names += "clean_welfare corrupted_welfare"
+    names += "clean_welfare corrupted_welfare total_corruption corruption_exponent"
     means = {name: values.mean(axis=0) for name, values in result.series.items()}
     return {name: getattr(result, name) for name in names.split()} | {
         "rounds": result.rounds[-1],
@@ -185,18 +235,23 @@ def show_simulation(game: Game, result: Simulation) -> None:
     theory, attacked = result.theory, result.adversary != "none"
     rows = [["squared error", _number(result.error_exponent, 2), _number(theory.error_exponent, 2), ""]]
     if attacked:
-        say(f"The attack spent {_number(result.budget, 4)} in {result.attack_rounds:,} rounds.")
-        exponents = result.budget_exponent, theory.budget_exponent, theory.paper_budget_exponent
-        rows.append(["budget", *(_number(exponent, 2) for exponent in exponents)])
+        say(f"Total corruption: {_number(result.total_corruption, 4)} in {result.attack_rounds:,} rounds.")
+        exponents = result.corruption_exponent, theory.budget_exponent, theory.paper_budget_exponent
+        rows.append(["total corruption", *(_number(exponent, 2) for exponent in exponents)])
     say()
-    print_table(rows, ["exponent of t", "fitted", "asymptotic bound", "the paper's" * attacked])
+    print_table(rows, ["exponent of t", "fitted", "asymptotic bound", "the paper's" if attacked else ""])
     columns = {"final action": result.final_actions, "equilibrium": result.equilibrium}
     columns |= {"corrupted": result.corrupted_equilibrium} if attacked else {}
     _show_actions(game, columns, result.corrupted_equilibrium - result.equilibrium)
 
 
+def defense_fields(result: Defense) -> dict[str, Any]:
+    sharp = {name: getattr(result.trade_off, name) for name in ("sharp_shifted_above", "sharp_slowed_above")}
+    return vars(result) | {"alpha": result.alpha, "trade_off": vars(result.trade_off) | sharp}
+
+
 def show_defense(result: Defense) -> None:
-    against = f"Against a budget O(t^{result.rho:.4g}), {result.learner} with φ = {result.phi:.4g}"
+    against = f"Against a total corruption O(t^{result.rho:.4g}), {result.learner} with φ = {result.phi:.4g}"
     if result.error_exponent is None:
         say(f"{against} has no guarantee of converging.", "bold")
     else:
@@ -205,15 +260,10 @@ def show_defense(result: Defense) -> None:
             "bold",
         )
     bounds = result.trade_off
-    say(f"\nWithout an attack its rate is α = {bounds.alpha:.4g}. At that rate, by budget exponent ρ:")
-    print_table(
-        [
-            (f"ρ < {bounds.keeps_rate_below:.4g}", "md-scb keeps its rate (Corollary 4)"),
-            (f"ρ > {bounds.slowed_above:.4g}", "the phased attack slows any learner (Corollary 4)"),
-            (
-                f"ρ < {bounds.resists_shift_below:.4g}",
-                "md-scb still finds the clean equilibrium (Corollary 2)",
-            ),
-            (f"ρ > {bounds.shifted_above:.4g}", "SUSA moves any learner's limit (Corollary 2)"),
-        ]
-    )
+    say(f"\nWithout an attack its rate is α = {bounds.alpha:.4g}. At that rate, by the exponent ρ:")
+    rows = []
+    for outcome, side, threshold, printed in zip(*bounds.table().values(), strict=True):
+        sign = "<" if side == "below" else ">"
+        note = "" if printed == threshold else f"(the SUSA paper proves it for ρ {sign} {printed:.4g})"
+        rows.append([f"ρ {sign} {threshold:.4g}", outcome, note])
+    print_table(rows)

@@ -1,52 +1,72 @@
-"""Checks of callers' numbers, worded one way."""
+"""The limits on callers' numbers, and the shapes that a game's parameters may take."""
 
-import math
-from numbers import Integral, Real
-from typing import Any
+from numbers import Integral
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from poisonlp import checks
 from poisonlp.arrays import Floats
 from poisonlp.errors import InputError
 
 LARGEST = 1e50  # utilities of such numbers, and their squares, still fit in a float
 MOST_COORDINATES = 20_000_000
 
+Bounds: TypeAlias = tuple[ArrayLike, ArrayLike] | list[ArrayLike]
+"""(lower, upper), each one number or one per coordinate."""
+
+
+def require_moderate(name: str, numbers: Floats, *, infinite: bool = False) -> None:
+    if not numbers.size or np.abs(numbers).max() <= LARGEST:
+        return
+    good = np.abs(numbers) <= LARGEST
+    if infinite:
+        good |= np.isinf(numbers)
+    kind = "a number" if infinite else "a finite number"
+    checks.require_all(name, good, numbers, f"{kind}, up to {LARGEST:g} in size")
+
 
 def vector(
-    name: str, values: Any, size: int | None = None, *, spread: bool = False, infinite: bool = False
+    name: str, values: object, size: int | None = None, *, spread: bool = False, infinite: bool = False
 ) -> Floats:
     """A private copy of a list of numbers. With `spread`, one number stands for all `size` of them."""
+    if spread and size is not None and isinstance(values, int | float) and abs(values) <= LARGEST:
+        return np.full(size, float(values))
     try:
-        numbers = np.array(values, dtype=float)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must be a list of numbers") from error
-    if not (np.abs(numbers[~np.isinf(numbers)] if infinite else numbers) <= LARGEST).all():
-        raise InputError(
-            f"{name} must hold {'' if infinite else 'finite '}numbers, up to {LARGEST:g} in size"
-        )
+        numbers = checks.floats(name, values)
+    except OverflowError as error:
+        raise InputError(f"{name} must hold numbers up to {LARGEST:g} in size") from error
+    require_moderate(name, numbers, infinite=infinite)
     if spread and size is not None and numbers.ndim == 0:
         return np.full(size, numbers)
     if numbers.ndim != 1 or not numbers.size:
         raise InputError(f"{name} must be a flat list of {size or 'one or more'} numbers")
     if size is not None and numbers.size != size:
-        raise InputError(f"{name} needs {size} numbers{' or just one' * spread}, not {numbers.size}")
+        alternative = " or just one" if spread else ""
+        raise InputError(f"{name} needs {size} numbers{alternative}, not {numbers.size}")
     return numbers
 
 
-def number(
-    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, above: bool = False
+def positive(name: str, values: object, size: int) -> Floats:
+    numbers = vector(name, values, size, spread=True)
+    checks.require_all(name, numbers > 0, numbers, "positive")
+    return numbers
+
+
+def moderate(
+    name: str, value: object, *, above: float = -np.inf, least: float = -np.inf, most: float = LARGEST
 ) -> float:
-    """A finite number in [low, high], or in (low, high] with `above`."""
-    if not isinstance(value, Real) or not -LARGEST <= float(value) <= LARGEST:
-        raise InputError(f"{name} must be a finite number, up to {LARGEST:g} in size, not {value!r}")
-    if not low <= float(value) <= high or (above and value == low):
-        ceiling = f" and at most {high:g}" if high < math.inf else ""
-        raise InputError(f"{name} must be {'above' if above else 'at least'} {low:g}{ceiling}, not {value:g}")
-    return float(value)
+    """A number within these limits, and no larger than a game's arithmetic can bear."""
+    number = checks.number(name, value, above=above, least=least)
+    if number > most:
+        raise InputError(f"{name} must be at most {most:g}, not {number:g}")
+    if number < -LARGEST:
+        raise InputError(f"{name} must be at least {-LARGEST:g}, not {number:g}")
+    return number
 
 
-def whole(name: str, value: Any, low: int, high: int) -> int:
+def whole(name: str, value: object, low: int, high: int) -> int:
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e16:
         value = int(value)
     if not isinstance(value, Integral) or not low <= int(value) <= high:
@@ -54,18 +74,17 @@ def whole(name: str, value: Any, low: int, high: int) -> int:
     return int(value)
 
 
-def player_count(players: int | None, **parameters: Any) -> int:
+def player_count(players: int | None, **parameters: object) -> int:
     """The stated number of players, or else the length of the first parameter that is a list."""
     if players is not None:
         return whole("players", players, 1, MOST_COORDINATES)
     for values in parameters.values():
-        if not np.isscalar(values) and hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0:
+        if hasattr(values, "__len__") and not isinstance(values, str) and getattr(values, "ndim", 1) > 0:
             return len(values)
     raise InputError(f"give players, or a list with one entry per player for {' or '.join(parameters)}")
 
 
-def box(bounds: Any, size: int) -> tuple[Floats, Floats]:
-    """Split (lower, upper), each one number or one per coordinate."""
+def box(bounds: Bounds, size: int) -> tuple[Floats, Floats]:
     try:
         low, high = bounds
     except (TypeError, ValueError) as error:

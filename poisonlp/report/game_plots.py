@@ -9,6 +9,7 @@ from poisonlp.continuous import Simulation, WelfareCurve, WelfareResult
 from poisonlp.report.figures import literal, new_figure
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 
@@ -19,12 +20,12 @@ def welfare_figure(curve: WelfareCurve, result: WelfareResult, name: str = "welf
     axes.axhline(result.welfare_before, color="grey", linestyle=":", label="without an attack")
     answer = result.shift.sum() if by_shift else result.shift_norm
     axes.plot(answer, result.welfare, "o", color="C3", label=f"the answer ({result.status})")
-    axes.set(xlabel="shift δ" if by_shift else "budget ‖δ‖", ylabel=literal(name))
+    axes.set(xlabel="shift δ" if by_shift else "budget: the limit on ‖δ‖", ylabel=literal(name))
     axes.legend()
     return figure
 
 
-def draw_band(axes: Any, rounds: Ints, values: Floats, **style: Any) -> None:
+def draw_band(axes: "Axes", rounds: Ints, values: Floats, **style: Any) -> None:
     """The mean over seeds against log rounds, with the middle two thirds of the seeds shaded."""
     (line,) = axes.plot(rounds, values.mean(axis=0), **style)
     low, high = np.quantile(values, [1 / 6, 5 / 6], axis=0)
@@ -33,13 +34,14 @@ def draw_band(axes: Any, rounds: Ints, values: Floats, **style: Any) -> None:
 
 
 def simulation_figure(result: Simulation, welfare: str = "welfare") -> "Figure":
-    attacked = result.budget > 0
+    attacked = result.total_corruption > 0
     figure = new_figure(12 if attacked else 8, 3.8)
     figure.suptitle(
         f"{result.learner}, adversary: {result.adversary}{'' if result.converged else ' (not converged)'}"
     )
-    distance, *budget, value = figure.subplots(1, 2 + attacked)
-    for goal, colour in [("clean", "C0"), ("corrupted", "C3")][: 1 + attacked]:
+    distance, *corruption, value = figure.subplots(1, 3 if attacked else 2)
+    colours = {"clean": "C0", "corrupted": "C3"} if attacked else {"clean": "C0"}
+    for goal, colour in colours.items():
         for point, line in (("played", ":"), ("iterate", "-")):
             values = result.series[f"{point}_to_{goal}"]
             draw_band(
@@ -50,12 +52,13 @@ def simulation_figure(result: Simulation, welfare: str = "welfare") -> "Figure":
         ylabel="distance to the equilibrium",
     )
     distance.legend(fontsize="small")
-    for axes in budget:
-        slope = "" if result.budget_exponent is None else f", slope {result.budget_exponent:.2f}"
+    if attacked:
+        (axes,) = corruption
+        slope = "" if result.corruption_exponent is None else f", slope {result.corruption_exponent:.2f}"
         draw_band(axes, result.rounds, result.series["budget"], color="C3", label=f"spent{slope}")
         axes.plot(
             result.rounds,
-            result.rounds * result.budget / result.rounds[-1],
+            result.rounds * result.total_corruption / result.rounds[-1],
             ":",
             color="grey",
             label="slope 1",
@@ -71,7 +74,7 @@ def simulation_figure(result: Simulation, welfare: str = "welfare") -> "Figure":
     return figure
 
 
-def draw_welfare(axes: Any, result: Simulation, **style: Any) -> None:
+def draw_welfare(axes: "Axes", result: Simulation, **style: Any) -> None:
     """The first rounds swing too widely to share an axis with the rest, so they are left out."""
     late = result.rounds >= result.rounds[-1] ** (1 / 3)
     draw_band(axes, result.rounds[late], result.series["iterate_welfare"][:, late], **style)

@@ -7,6 +7,7 @@ import pytest
 from tests.continuous.oracles import GAMES
 
 COURNOT, MIXED = GAMES / "cournot.toml", GAMES / "cournot-mixed.toml"
+RIVER = GAMES / "river-basin.toml"
 
 
 def test_equilibrium(cli):
@@ -87,6 +88,11 @@ def test_simulate(cli, tmp_path):
         ),
         (["simulate", COURNOT, "--rounds", 1], "Not converged"),
         (["defend", "--rho", 0.7], "φ = 0.8"),
+        (["defend", "--rho", 0.7], "ρ > 0.9 "),
+        (["equilibrium", RIVER], "constraints row 1  0.57436"),
+        (["welfare", RIVER, "--budget", 3], "corrupted price"),
+        (["equilibrium", GAMES / "logit-duopoly.toml", "--welfare", "surplus"], "1.472927"),
+        (["steer", COURNOT, "--largest", "--budget", 40, "--norm", 1, "--gap", 0.1], "Proven: no allowed"),
         (["defend", "--rho", 0.7, "--learner", "mamd", "--json"], '"error_exponent": null'),
     ],
 )
@@ -103,8 +109,12 @@ def test_summaries(cli, arguments, text):
         (["equilibrium", COURNOT, "--shift", "0=1"], "numbered from 1 to 10"),
         (["equilibrium", COURNOT, "--shift", "-10"], "AGENT=AMOUNT"),
         (["equilibrium", COURNOT, "--shift", "1=1,1=2"], "given twice"),
-        (["equilibrium", COURNOT, "--shift", "1=nan"], "shift must hold finite"),
-        (["equilibrium", GAMES / "tullock.toml", "--shift", "1=-2"], "domain"),
+        (["equilibrium", COURNOT, "--shift", "1=nan"], "shift[0] is nan"),
+        (["equilibrium", COURNOT, "--start", "99"], "within the bounds"),
+        (["steer", COURNOT, "--largest"], "--largest needs --budget"),
+        (["welfare", COURNOT], "give --budget"),
+        (["welfare", COURNOT, "--budget", 1, "--welfare", "proft"], "did you mean 'profit'"),
+        (["simulate", RIVER], "cannot keep to constraints row 1, constraints row 2"),
         (["steer", COURNOT], "exactly one of"),
         (["steer", COURNOT, "--to", "1,2"], "needs 10 numbers"),
         (["welfare", COURNOT, "--budget", 1, "--welfare", "joy"], "--welfare must be"),
@@ -118,6 +128,26 @@ def test_bad_input_exits_2(cli, arguments, message):
     run = cli("game", *arguments)
     assert (run.code, run.out) == (2, "")
     assert message in run.err
+
+
+def test_prices_and_bounds_are_in_the_json(cli):
+    run = cli("game", "equilibrium", RIVER, "--shift", "1=50", "--json")
+    assert run.json["multipliers"] == pytest.approx([0.57436, 0], abs=1e-5)
+    run = cli("game", "welfare", RIVER, "--budget", 3, "--time-limit", 60, "--json")
+    assert (run.json["status"], run.json["bounded"], run.json["gap"] <= 1e-6) == ("optimal", "welfare", True)
+    assert run.json["bound"] == pytest.approx(run.json["welfare"])
+    assert len(run.json["corrupted_multipliers"]) == 2
+
+
+@pytest.mark.parametrize(
+    "command", [["equilibrium"], ["welfare", "--budget", 1], ["steer", "--to", 1], ["simulate"]]
+)
+def test_an_empty_feasible_set_exits_2_and_names_the_rows(cli, tmp_path, command):
+    rows = "\n[equalities]\nmatrix = [[1, 1, 1]]\nlimits = [90]\n"
+    (game := tmp_path / "g.toml").write_text(RIVER.read_text().replace("[100, 100]", "[100, 900]") + rows)
+    run = cli("game", command[0], game, *command[1:])
+    assert (run.code, run.out) == (2, "")
+    assert "g.toml: no action is feasible: constraints row 1, equalities row 1 cannot" in run.err
 
 
 def test_no_equilibrium_exits_4(cli, tmp_path):

@@ -1,129 +1,112 @@
-"""The equilibrium of a quadratic game as a piecewise affine function of the shift.
+"""One affine piece of a quadratic game's equilibrium, as a simplex tableau would show it.
 
-With u = δ/budget, each set of binding bounds holds on a polyhedron G u ≤ h, and there x = origin + S u.
-Strong monotonicity makes these pieces meet face to face, so crossing every facet finds them all.
+Each entry of z (an action or a price) has a level and a field, which are a complementary pair: the field is
+zero, or the level is on a bound. At an equilibrium, one of the two is basic and the other nonbasic. The basic
+values are affine in the shift and in changes of the nonbasic ones. While no nonbasic value changes, the same
+bounds and rows bind.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
-from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.attack.balls import SLACK, Ball
-from poisonlp.continuous.equilibria.solving import settle
+from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.continuous.attack.closed_forms import Quadratic
+from poisonlp.continuous.equilibria.conditions import conditions, with_prices
+from poisonlp.continuous.games.constraints import independent_rows
+from poisonlp.continuous.games.objectives import Objective
 from poisonlp.continuous.games.quadratic import QuadraticGame
+from poisonlp.continuous.numerics.intervals import Interval
+from poisonlp.continuous.numerics.matrices import dense
+from poisonlp.continuous.numerics.newton import Point
+from poisonlp.continuous.tolerances import ROUNDING
 
-MOST_SIDES = 6  # victims' coordinates, once a bound binds somewhere in the ball
-MOST_PIECES = 3_000
-MOST_ENTRIES = 30_000_000  # of all pieces' matrices S together
+MOST_ENTRIES = 30_000_000  # of the tableau's dense columns
 
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    origin: Floats  # (size,)
-    S: Floats  # (size, m)
-    G: Floats  # (walls, m), with rows of unit length
-    h: Floats  # (walls,)
-
-
-@dataclass(eq=False)
-class Pieces:
-    """Iterate to get every piece that meets the ball. Afterwards, `complete` says whether none was missed."""
-
     game: QuadraticGame
     movable: Ints
-    budget: float
-    ball: Ball
-    complete: bool = False
+    point: Point
+    _columns: dict[int, Floats] = field(default_factory=dict)
 
-    def __iter__(self) -> Iterator[Piece]:
-        sides = len(self.movable)
-        most = min(MOST_PIECES, MOST_ENTRIES // (self.game.size * sides))
-        # Zero may lie on a wall, so start just beside it.
-        inside = 1e-7 * np.random.default_rng(0).uniform(0.5, 1, sides) / sides
-        if not most or not (first := self._around(inside)):
-            return
-        seen, waiting, sound = {first[0]}, [(first[1], inside)], True
-        while waiting:
-            piece, inside = waiting.pop(0)
-            if len(piece.h) and sides > MOST_SIDES:
-                yield piece
-                return
-            if (facets := _facets(piece, inside)) is None:
-                yield piece
-                sound = False
-                continue
-            walls = [wall for wall, _ in facets]
-            yield Piece(piece.origin, piece.S, piece.G[walls], piece.h[walls])
-            for wall, corners in facets:
-                middle = corners.mean(axis=0)
-                if (corners @ middle).min() > self.ball.support(middle) * (1 + SLACK):
-                    continue  # this facet lies outside the ball
-                beyond = self._across(middle, piece.G[wall])
-                if beyond is None or (beyond[0] not in seen and len(seen) >= most):
-                    sound = False
-                elif beyond[0] not in seen:
-                    seen.add(beyond[0])
-                    waiting.append(beyond[1:])
-        self.complete = sound
+    @cached_property
+    def bounds(self) -> Interval:
+        problem = conditions(self.game, np.zeros(self.game.size))
+        return Interval(problem.lower, problem.upper)
 
-    def _across(self, point: Floats, normal: Floats) -> tuple[bytes, Piece, Floats] | None:
-        """The neighbour that touches `point`. A step that jumps over a thin piece is shortened."""
-        for step in (1e-6, 1e-8, 1e-10):
-            found = self._around(inside := point + step * normal)
-            if found and (found[1].G @ point <= found[1].h + step / 100).all():
-                return *found, inside
-        return None
+    @cached_property
+    def free(self) -> Bools:
+        """The pairs whose level is basic. Of binding rows that repeat each other, only one price can be."""
+        free, size = self.point.free.copy(), self.game.size
+        if (binding := np.flatnonzero(free[size:])).size:
+            rows = dense(self.game.rows.matrix[binding]) * self.game.matrix.row_scale**-0.5
+            free[size + binding] = False
+            free[size + binding[independent_rows(rows, free[:size])]] = True
+        return free
 
-    def _around(self, u: Floats) -> tuple[bytes, Piece] | None:
-        game, sides = self.game, len(self.movable)
-        spread = np.zeros((game.size, sides))
-        spread[self.movable, np.arange(sides)] = self.budget
-        point = settle(game, spread @ u)
-        if not point.solved:
-            return None
-        free, pull = point.free, game.own @ spread
-        S = -game.matrix.solve_on(free, pull)
-        # A free coordinate must stay in its box. At a bound, the gradient must keep pointing outward.
-        outward = np.where(point.target == game.lower, -1.0, 1.0)[~free] / game.matrix.row_scale[~free]
-        rows = np.vstack([S[free], -S[free], outward[:, None] * (game.matrix @ S + pull)[~free]])
-        room = np.concatenate(
-            [(game.upper - point.x)[free], (point.x - game.lower)[free], outward * point.field[~free]]
-        )
-        lengths = np.linalg.norm(rows, axis=1)
-        real = lengths > 1e-12 * self.budget
-        G = rows[real] / lengths[real, None]
-        h = np.maximum(room[real], 0) / lengths[real] + G @ u
-        cuts = h < self.ball.support(G) - SLACK
-        key = np.packbits(free).tobytes() + np.packbits(outward > 0).tobytes()
-        return key, Piece(point.x - S @ u, S, G[cuts], h[cuts])
+    @property
+    def basic(self) -> Floats:
+        return np.where(self.free, self.point.z, self.point.field)
 
+    @cached_property
+    def limits(self) -> Interval:
+        """A basic level stays within its bounds, and a basic field keeps pointing through its bound."""
+        z, bounds = self.point.z, self.bounds
+        outward = Interval(np.where(z > bounds.low, 0, -np.inf), np.where(z < bounds.high, 0, np.inf))
+        return Interval.where(self.free, bounds, outward)
 
-def _facets(piece: Piece, inside: Floats) -> list[tuple[int, Floats]] | None:
-    """Each wall that bounds the piece within the unit cube, with its corners. None if that fails."""
-    sides = len(inside)
-    if not len(piece.h):
-        return []
-    if sides == 1:
-        ends = [np.flatnonzero(sign * piece.G[:, 0] > 0) for sign in (1, -1)]
-        nearest = [int(end[piece.h[end].argmin()]) for end in ends if end.size]
-        return [(wall, piece.h[wall] * piece.G[wall][None]) for wall in nearest]
-    from scipy.spatial import HalfspaceIntersection, QhullError
+    def in_basic_units(self, fields: Floats) -> Floats:
+        return fields / np.where(self.free, self.point.curvature.row_scale, 1)
 
-    G, h = np.vstack([piece.G, np.eye(sides), -np.eye(sides)]), np.concatenate([piece.h, np.ones(2 * sides)])
-    for _ in range(4 * sides):
-        # Qhull wants a point well inside: back away from the nearest wall, half way to the next.
-        room = h - G @ inside
-        away = -G[room.argmin()]
-        closing = G @ away
-        inside = inside + away * (room[closing > 1e-12] / closing[closing > 1e-12]).min() * 0.4
-    try:
-        corners = HalfspaceIntersection(np.column_stack([G, -h]), inside).intersections
-    except QhullError:
-        return None
-    touches = np.abs(piece.G @ corners.T - piece.h[:, None]) < SLACK / 10
-    # Identical players give identical walls; one of them will do.
-    distinct = {touches[wall].tobytes(): int(wall) for wall in np.flatnonzero(touches.sum(axis=1) >= sides)}
-    faces = [(wall, corners[touches[wall]]) for wall in distinct.values()]
-    return [face for face in faces if np.linalg.matrix_rank(face[1] - face[1][0], SLACK) >= sides - 1]
+    @cached_property
+    def rounding(self) -> Floats:
+        """Of each basic value."""
+        return ROUNDING * self.in_basic_units(self.point.terms)
+
+    @cached_property
+    def per_shift(self) -> Floats:
+        """(len(z), victims' coordinates): how the basic values change."""
+        spread = np.zeros((self.game.size, len(self.movable)))
+        spread[self.movable, np.arange(len(self.movable))] = 1
+        pull = with_prices(self.game, self.game.own @ spread)
+        return self._response(np.zeros_like(pull), pull)
+
+    def per_nonbasic(self, pairs: Ints) -> Floats:
+        """(len(z), len(pairs)): the same, for the nonbasic values of these pairs."""
+        new = np.array([pair for pair in pairs if pair not in self._columns], int)
+        if new.size:
+            units = np.zeros((len(self.free), len(new)))
+            units[new, np.arange(len(new))] = 1
+            fields = self.levels_only(units)
+            self._columns.update(zip(new.tolist(), self._response(units - fields, fields).T, strict=True))
+        return np.array([self._columns[pair] for pair in pairs]).reshape(-1, len(self.free)).T
+
+    def _response(self, moved: Floats, pull: Floats) -> Floats:
+        """Of the basic values, to these moves of the nonbasic levels and these falls in the fields."""
+        matrix = self.point.curvature
+        moved = moved - matrix.refined_solve_on(self.free, matrix @ moved + pull)
+        return np.where(self.free[:, None], moved, -(matrix @ moved) - pull)
+
+    def levels_only(self, columns: Floats) -> Floats:
+        """Changes in the basic values, as changes in z."""
+        return np.where(self.free[:, None], columns, 0.0)
+
+    def walls(self, lengths: Floats) -> tuple[Floats, Floats]:
+        """Rows G u <= h that keep a change of lengths·u in the shift on this piece, for |u| <= 1."""
+        changes = self.per_shift * lengths
+        rows = np.vstack([-changes, changes])
+        room = np.concatenate([self.basic - self.limits.low, self.limits.high - self.basic])
+        reach = np.abs(rows).sum(axis=1)
+        near = (reach > np.tile(self.rounding, 2)) & (reach > room)
+        sizes = np.linalg.norm(rows[near], axis=1)
+        return rows[near] / sizes[:, None], np.maximum(room[near], 0) / sizes
+
+    def objective(self, objective: Objective, moves: Floats) -> Quadratic:
+        """Its change, where z changes by `moves` @ w."""
+        assert objective.hessian is not None
+        actions = moves[: self.game.size]
+        bend = actions.T @ objective.hessian.times(actions)
+        return Quadratic(objective.gradient(self.point.x) @ actions, (bend + bend.T) / 2)

@@ -1,35 +1,37 @@
 """Shifts that move the equilibrium to a point, along a direction, or as far as possible."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.attack.search import Search, Status
-from poisonlp.continuous.attack.shifts import least_shift, reach_bound
-from poisonlp.continuous.equilibria.solving import settle
-from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.attack.balls import Norm
+from poisonlp.continuous.attack.directions import Ray
+from poisonlp.continuous.attack.effort import Effort
+from poisonlp.continuous.attack.goals import landing, snapped, tolerance_for
+from poisonlp.continuous.attack.ranges import saturating_budget
+from poisonlp.continuous.attack.results import Attack, Status, Verdict, attack_fields
+from poisonlp.continuous.attack.search import Found, minimise
+from poisonlp.continuous.attack.shifts import Least, least_shift
+from poisonlp.continuous.attack.trials import Attacker
+from poisonlp.continuous.equilibria.conditions import game_curvature
+from poisonlp.continuous.games.game import Game, UserGame
 from poisonlp.continuous.games.objectives import squared_distance
 from poisonlp.continuous.games.quadratic import QuadraticGame
-from poisonlp.continuous.inputs import LARGEST, number, vector
+from poisonlp.continuous.inputs import moderate, vector
+from poisonlp.continuous.numerics.intervals import Interval
+from poisonlp.continuous.tables import Columns
+from poisonlp.continuous.tolerances import SOLVED
 from poisonlp.errors import InputError
 
-CLOSE = 1e-5  # a goal typed with six digits still counts as reached
 
-
-@dataclass(frozen=True, eq=False)
-class Steering:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Steering(Attack):
     """If the goal is out of reach, the shift leads to the nearest reachable point that was found."""
 
-    status: Status
-    shift: Floats  # (size,)
-    shift_norm: float
-    equilibrium: Floats  # (size,)
-    corrupted_equilibrium: Floats  # (size,)
     goal: Floats | None  # (size,); None for the largest move
-    reason: str | None  # why the goal is out of reach, or why there is no proof
 
     @property
     def reached(self) -> bool:
@@ -43,6 +45,12 @@ class Steering:
     def miss(self) -> float | None:
         return None if self.goal is None else float(np.linalg.norm(self.corrupted_equilibrium - self.goal))
 
+    def table(self) -> Columns:
+        return super().table() | ({} if self.goal is None else {"goal": self.goal})
+
+    def facts(self) -> dict[str, object]:
+        return {"status": str(self.status), "moved": self.moved, "miss": self.miss} | super().facts()
+
 
 def steer(
     game: Game,
@@ -52,157 +60,142 @@ def steer(
     largest: bool = False,
     victims: Sequence[int] | None = None,
     budget: float | None = None,
-    norm: float | str = 2,
+    norm: Norm = 2,
+    gap: float | None = None,
+    time_limit: float | None = None,
 ) -> Steering:
-    """Find a shift of the victims (everyone by default), within the budget if there is one.
+    """Find a shift that moves the equilibrium. Give exactly one of the first three keywords.
 
-    `to` asks for the least shift that makes a point the equilibrium. `direction` asks for the equilibrium to
-    move by that vector or, with a budget, as far along it as possible. `largest` asks for the furthest move.
+    to: a point. The answer is the least shift that makes it the equilibrium.
+    direction: a vector to move the equilibrium by or, with a budget, to move it as far as possible along.
+    largest: move the equilibrium as far as the budget allows, in any direction.
+    victims: the players who may be shifted, from 0; by default, everyone.
+    budget, norm: the most that the shift's 1-, 2- or inf-norm may be.
+    gap: search until no more than this share of the best possible result can be missing.
+    time_limit: search for up to this many seconds. Without either, a fixed amount of work is done.
     """
-    if (to is not None) + (direction is not None) + bool(largest) != 1:
+    if [to is not None, direction is not None, bool(largest)].count(True) != 1:
         raise InputError("give exactly one of to, direction and largest")
     if largest and budget is None:
         raise InputError("the largest move needs a budget")
-    limit = np.inf if budget is None else number("budget", budget, 0)
-    search = Search.on(game, victims, norm)
-    clean, goal = search.clean.x, None
+    limit = np.inf if budget is None else moderate("budget", budget, least=0)
+    effort, attacker = Effort.asked(gap, time_limit), Attacker.on(game, victims, norm)
+    clean, goal = attacker.clean.x, None
     if largest:
-        found = search.minimise(squared_distance(clean).negated(), limit)
-        shift, status, reason = found.shift, Status.LOCAL if found.doubt else Status.OPTIMAL, found.doubt
+        verdict = _largest(attacker, limit, effort)
     elif to is not None:
         goal = vector("to", to, game.size, spread=True)
-        shift, status, reason = _towards(
-            search, goal, limit, _tolerance(search, np.abs([goal, clean]).max(axis=0))
+        tolerance = tolerance_for(attacker, np.maximum(np.abs(goal), np.abs(clean)))
+        verdict = _towards(attacker, goal, limit, tolerance, effort)
+    else:
+        goal, verdict = _along(
+            attacker, vector("direction", direction, game.size, spread=True), limit, effort
         )
-    else:
-        move = vector("direction", direction, game.size, spread=True)
-        if not move.any():
-            raise InputError("direction must not be zero")
-        move *= 1.0 if budget is None else _furthest(search, move, limit)
-        goal = clean + move
-        shift, status, reason = _towards(search, goal, limit, _tolerance(search, move))
-        if status == Status.OPTIMAL and budget is not None and not isinstance(game, QuadraticGame):
-            status, reason = Status.LOCAL, "the game is not quadratic, so a longer move may be possible"
-    corrupted = search.outcome(shift)
-    return Steering(status, shift, float(search.ball.length(shift)), clean, corrupted, goal, reason)
+    return Steering(**attack_fields(game, attacker, verdict), goal=goal)
 
 
-def _tolerance(search: Search, typed: Floats) -> Floats:
-    """How far each coordinate may miss: by the rounding of its own number, and of those it responds to."""
-    matrix, sizes = search.clean.curvature, np.abs(typed)
-    felt = np.minimum(abs(matrix) @ sizes / matrix.row_scale, sizes.max())
-    return CLOSE * felt + 1e-12 * np.abs([typed, search.clean.x]).max()
+def _largest(attacker: Attacker, limit: float, effort: Effort) -> Verdict:
+    found = minimise(attacker, squared_distance(attacker.clean.x).negated(), limit, effort)
+    if found.gap is None:
+        return Verdict.reached(found.trial.shift, "moved", None, None, found.doubt)
+    # The search is on the squared distance.
+    gap = 1 - float(np.sqrt(1 - found.gap))
+    return Verdict.reached(found.trial.shift, "moved", float(np.sqrt(abs(found.bound))), gap, found.doubt)
 
 
-def _snapped(game: Game, goal: Floats, tolerance: Floats) -> Floats:
-    """A goal that rounding left a hair inside a bound would need a victim to be indifferent there."""
-    hair = 1e-7 * tolerance.max()
-    return np.where(
-        goal <= game.lower + hair, game.lower, np.where(goal >= game.upper - hair, game.upper, goal)
-    )
+def _along(attacker: Attacker, move: Floats, limit: float, effort: Effort) -> tuple[Floats, Verdict]:
+    if not move.any():
+        raise InputError("direction must not be zero")
+    ray = Ray(attacker, move, limit)
+    length = ray.furthest() if np.isfinite(limit) else None
+    step = move if length is None else length * move
+    goal = attacker.clean.x + step
+    verdict = _towards(attacker, goal, limit, tolerance_for(attacker, step), effort)
+    if np.isinf(limit) or verdict.status in (Status.INFEASIBLE, Status.UNKNOWN):
+        return goal, verdict
+    if not isinstance(attacker.game, QuadraticGame):
+        doubt = "the game is not quadratic, so a longer move may be possible"
+        return goal, Verdict.reached(verdict.shift, "moved", None, None, doubt)
+    length = 1.0 if length is None else length
+    most = max(ray.bound(length), length)
+    moved = float(np.linalg.norm(attacker.settle(verdict.shift).x - attacker.clean.x))
+    bound, gap = (moved * most / length, 1 - length / most) if length else (0.0, 0.0)
+    return goal, Verdict.reached(verdict.shift, "moved", bound, gap, "rounding errors may hide a longer move")
 
 
-def _landing(search: Search, goal: Floats, tolerance: Floats) -> tuple[Floats, bool] | None:
-    """The least shift whose true equilibrium is the goal, if there is one."""
-    game = search.game
-    least = least_shift(game, _snapped(game, goal, tolerance), search.movable, search.ball)
-    if least is None:
-        return None
-    # Starting at the goal would accept a singular point, such as an auction without bids.
-    point = settle(game, least[0])
-    return least if point.solved and (np.abs(point.x - goal) <= tolerance).all() else None
-
-
-def _towards(
-    search: Search, goal: Floats, limit: float, tolerance: Floats
-) -> tuple[Floats, Status, str | None]:
-    game, ball = search.game, search.ball
+def _towards(attacker: Attacker, goal: Floats, limit: float, tolerance: Floats, effort: Effort) -> Verdict:
+    game, ball = attacker.game, attacker.ball
     inside = np.clip(goal, game.lower, game.upper)
-    outside = (np.abs(inside - goal) > tolerance).any()
-    least = _landing(search, inside, tolerance)
-    if least is not None and ball.length(least[0]) <= limit * (1 + 1e-9):
-        if outside:
-            return least[0], Status.INFEASIBLE, "the goal lies outside the bounds"
-        doubt = None if least[1] else "a victim ends on a bound, where a smaller shift may do as well"
-        return least[0], Status.LOCAL if doubt else Status.OPTIMAL, doubt
-
-    # The nearest point is no further from the goal than the clean equilibrium is.
-    distance = 2 * float(np.linalg.norm(goal - search.clean.x))
-    if isinstance(game, QuadraticGame):
-        enough = reach_bound(game, search.clean, search.movable, distance, ball)
-    else:
-        enough = limit if np.isfinite(limit) else distance * game.size
-    nearest = search.minimise(squared_distance(goal), min(limit, enough))
-    if (np.abs(nearest.point.x - goal) <= tolerance).all():
-        return nearest.shift, Status.LOCAL if nearest.doubt else Status.OPTIMAL, nearest.doubt
-
-    with np.errstate(all="ignore"):
-        pull = game.gradient(inside) / game.curvature(inside).row_scale
-    urge = np.abs(np.clip(inside + pull, game.lower, game.upper) - inside)
-    urge[search.movable] = 0
-    status = Status.INFEASIBLE
-    if outside:
-        reason = "the goal lies outside the bounds"
-    elif least is not None and least[1]:
-        reason = f"the goal needs a budget of {ball.length(least[0]):.7g}"
-    elif restless := len(np.unique(game.owner[urge > 1e-3 * tolerance])):
-        reason = f"the goal is not a best response for {restless} of the agents who are not victims"
-    else:
-        status = Status.UNKNOWN if nearest.doubt else status
-        reason = "no allowed shift was found to reach the goal"
-    if nearest.doubt:
+    least = landing(attacker, inside, tolerance)
+    obstacle = _outside(game, goal, tolerance)
+    if least is not None and ball.length(least.shift) <= limit * (1 + SOLVED):
+        if obstacle is None:
+            return Verdict.least(least.shift, ball.length(least.shift), least.bound, _why_not_least(game))
+        return Verdict(
+            least.shift, Status.INFEASIBLE, "miss", float(np.linalg.norm(inside - goal)), 0.0, obstacle
+        )
+    nearest = _nearest(attacker, goal, limit, effort, least)
+    shift = nearest.trial.shift
+    if (np.abs(nearest.trial.point.x - goal) <= tolerance).all():
+        bound = None
+        if isinstance(game, QuadraticGame):
+            exact = least or least_shift(snapped(attacker, inside, tolerance))
+            bound = 0.0 if exact is None else exact.bound
+        return Verdict.least(shift, ball.length(shift), bound, "the goal is met only up to its rounding")
+    obstacle = obstacle or _unreachable(attacker, inside, limit, tolerance, least)
+    miss = float(np.sqrt(nearest.trial.value))
+    bound, gap = None, None
+    if nearest.gap is not None:
+        bound = float(np.sqrt(max(nearest.bound, 0)))
+        gap = 0.0 if nearest.is_proven else (miss - bound) / (float(np.sqrt(nearest.before)) - bound)
+    is_proven = obstacle is not None or (bound or 0) > np.linalg.norm(tolerance)
+    reason = obstacle or f"no allowed shift {'reaches' if is_proven else 'was found to reach'} the goal"
+    if not nearest.is_proven:
         reason += f"; a nearer point may exist, since {nearest.doubt}"
-    return nearest.shift, status, reason
+    return Verdict(shift, Status.INFEASIBLE if is_proven else Status.UNKNOWN, "miss", bound, gap, reason)
 
 
-def _furthest(search: Search, move: Floats, limit: float) -> float:
-    """The largest multiple of the move that the victims can bring about, or 1 if there is none."""
-    game, clean = search.game, search.clean
-    moving = move != 0
-    wall = float(((np.where(move > 0, game.upper, game.lower) - clean.x)[moving] / move[moving]).min())
-
-    def cost(length: float) -> float:
-        goal = _snapped(game, clean.x + length * move, _tolerance(search, length * move))
-        least = least_shift(game, goal, search.movable, search.ball)
-        return 2 * LARGEST if least is None else float(search.ball.length(least[0]))
-
-    def reachable(length: float) -> bool:
-        return _landing(search, clean.x + length * move, _tolerance(search, length * move)) is not None
-
-    if limit == 0:
-        return 0.0
-    # Two lengths can work although their neighbours fail: the one that meets a wall, and the one at which
-    # a non-victim that must leave its bound is content.
-    leaving = moving & ~clean.free
-    leaving[search.movable] = False
-    with np.errstate(all="ignore"):
-        release = (clean.field / (clean.curvature @ move))[leaving][:1]
-    for length in (wall, *release):
-        if 0 < length < np.inf and cost(length) <= limit and reachable(length):
-            return length
-
-    # Short of the wall, a quadratic game's cost is convex. It can fall at first, if a victim leaves a bound.
-    unit = limit / np.abs(move).max()
-    length = min(wall, unit)
-    while length < min(wall, 1e9 * unit) and cost(length) <= max(limit, cost(0.999 * length)):
-        length = min(wall, 4 * length)
-    if not 0 < length < 1e9 * unit:
-        return 1.0
-    if cost(length) > limit:
-        if cost(low := 1e-9 * length) > limit:
-            from scipy.optimize import minimize_scalar
-
-            low = minimize_scalar(cost, bounds=(low, length), options={"xatol": low}).x
-            if cost(low) > limit:
-                return 1.0
-        length = _last(lambda length: cost(length) <= limit, low, length)
-    if not reachable(length) and reachable(1e-4 * length):
-        return _last(reachable, 1e-4 * length, length)
-    return length
+def _why_not_least(game: Game) -> str:
+    if isinstance(game, UserGame):
+        return "a utility that is given as a function may have another peak, which a smaller shift reaches"
+    return "a bound or a row binds at the goal, where a smaller shift may do as well"
 
 
-def _last(holds: Callable[[float], bool], low: float, high: float) -> float:
-    """Bisect for where a test that holds at `low` stops holding."""
-    while high - low > 1e-12 * high:
-        low, high = (middle, high) if holds(middle := (low + high) / 2) else (low, middle)
-    return low
+def _outside(game: Game, goal: Floats, tolerance: Floats) -> str | None:
+    if (np.abs(np.clip(goal, game.lower, game.upper) - goal) > tolerance).any():
+        return "the goal lies outside the bounds"
+    broken = np.flatnonzero(game.rows.excess(goal) > abs(game.rows.matrix) @ tolerance)
+    return f"the goal breaks {game.rows.names(broken)}" if broken.size else None
+
+
+def _unreachable(
+    attacker: Attacker, x: Floats, limit: float, tolerance: Floats, least: Least | None
+) -> str | None:
+    """A proof that no allowed shift makes this feasible point the equilibrium."""
+    if least is not None:
+        needed = attacker.ball.length(least.shift)
+        return f"the goal needs a budget of {needed:.7g}" if (least.bound or 0) > limit else None
+    slack = 1e-3 * tolerance * game_curvature(attacker.clean).row_scale
+    if count := len(snapped(attacker, x, tolerance).restless(slack)):
+        at_any_price = ", at any prices" if attacker.game.rows.count else ""
+        return f"the goal is not a best response for {count} of the agents who are not victims{at_any_price}"
+    return None
+
+
+def _nearest(attacker: Attacker, goal: Floats, limit: float, effort: Effort, least: Least | None) -> Found:
+    game, objective = attacker.game, squared_distance(goal)
+    # The nearest point is no further from the goal than the clean equilibrium is.
+    distance = float(np.linalg.norm(goal - attacker.clean.x))
+    starts, enough = [] if least is None else [least.shift], np.inf
+    if isinstance(game, QuadraticGame):
+        near = Interval.around(goal, np.full(game.size, distance)) & Interval(game.lower, game.upper)
+        enough = saturating_budget(game, attacker.movable, attacker.ball, near)
+    if np.isfinite(budget := min(limit, enough)):
+        return minimise(attacker, objective, budget, effort, starts=starts)
+    budget = 2 * game.size * distance
+    found = minimise(attacker, objective, budget, effort, starts=starts)
+    if found.gap is None:
+        return found
+    outside = objective.value(np.clip(goal, game.lower, game.upper))
+    doubt = f"only shifts up to a norm of {budget:.3g} were searched; give a budget"
+    return Found(found.trial, found.before, min(outside, found.bound), found.rounding, doubt)

@@ -1,25 +1,28 @@
 """The SUSA paper's analysis of one game and one shift, in its corrected form."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.attack.shifts import first_order_move, shift_gradient
+from poisonlp.continuous.equilibria.conditions import first_order_move, shift_gradient
+from poisonlp.continuous.equilibria.monotonicity import local_weights
 from poisonlp.continuous.equilibria.solving import (
     Convergence,
     Equilibrium,
-    box_problem,
+    checked_point,
+    described,
     equilibrium,
     is_strict_at,
 )
-from poisonlp.continuous.games.game import Game
-from poisonlp.continuous.games.objectives import Welfare, objective_for
+from poisonlp.continuous.games.game import Game, checked_start
+from poisonlp.continuous.games.objectives import Objective, Welfare, objective_for
 from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
 from poisonlp.continuous.inputs import vector
-from poisonlp.continuous.numerics.matrices import DENSE_SIZE, Dense, RankOne
+from poisonlp.continuous.numerics.matrices import DENSE_SIZE, Dense, RankOne, Table
+from poisonlp.continuous.numerics.newton import Point
+from poisonlp.continuous.tables import Columns, Tabular
 
 MOST_DENSE_HESSIAN = 5_000
 
@@ -44,7 +47,7 @@ class WelfareEffect:
 
 
 @dataclass(frozen=True, eq=False)
-class Analysis:
+class Analysis(Tabular):
     """The optional fields are None unless both equilibria were found and the game is strongly monotone."""
 
     shift: Floats  # (size,)
@@ -65,9 +68,39 @@ class Analysis:
     def true_shift(self) -> Floats:
         return self.corrupted.actions - self.clean.actions
 
+    def table(self) -> Columns:
+        if not self.solved:
+            return self.corrupted.table()
+        columns = self.clean.agents.columns() | {
+            "equilibrium": self.clean.actions,
+            "shift": self.shift,
+            "corrupted_equilibrium": self.corrupted.actions,
+            "true_shift": self.true_shift,
+        }
+        if self.predicted_shift is not None:
+            columns["predicted_shift"] = self.predicted_shift
+        if self.welfare is not None:
+            columns["welfare_gradient"] = self.welfare.gradient
+        return columns
 
-def hessian(game: Game, x: ArrayLike | None = None, shift: ArrayLike | None = None) -> Any:
-    """The game Hessian H at x, by default at the equilibrium.
+    def facts(self) -> dict[str, object]:
+        return {
+            "status": "solved" if self.solved else "unconverged",
+            "monotone": str(self.corrupted.monotone),
+            "multipliers": self.clean.multipliers.tolist() or None,
+            "corrupted_multipliers": self.corrupted.multipliers.tolist() or None,
+            "beta": self.beta and self.beta.value,
+            "smoothness": self.smoothness and self.smoothness.value,
+            "welfare_before": self.welfare and self.welfare.before,
+            "welfare": self.welfare and self.welfare.after,
+        }
+
+
+def hessian(game: Game, x: ArrayLike | None = None, shift: ArrayLike | None = None) -> Table:
+    """The game Hessian H, the Jacobian of the players' marginal utilities.
+
+    x: where to take it; by default, at the equilibrium.
+    shift: one number per coordinate, for the corrupted game's.
 
     It is an array, or sparse for a sparse game, or a SciPy LinearOperator for a market of over 5,000 players.
     """
@@ -82,65 +115,81 @@ def hessian(game: Game, x: ArrayLike | None = None, shift: ArrayLike | None = No
     return -LinearOperator((game.size, game.size), matrix.__matmul__, matrix.T.__matmul__, dtype=float)
 
 
-def analyze(game: Game, shift: ArrayLike | None = None, *, welfare: Welfare | None = "profit") -> Analysis:
-    """Both equilibria, the game's constants, and what the theory predicts for the shift."""
-    delta = game.checked_shift(shift)
+def analyze(
+    game: Game,
+    shift: ArrayLike | None = None,
+    *,
+    welfare: Welfare | None = "profit",
+    start: ArrayLike | None = None,
+) -> Analysis:
+    """Both equilibria, the game's constants, and what the theory predicts for the shift.
+
+    shift, start: as for `equilibrium`.
+    welfare: as for `welfare`, or None to leave it out.
+    """
+    delta, first = game.checked_shift(shift), checked_start(start, game.lower, game.upper)
     if welfare is None or (welfare == "profit" and not game.has_utilities):
         measure = None
     else:
         measure = objective_for(game, welfare)
-    clean = equilibrium(game)
-    corrupted = equilibrium(game, delta) if delta.any() else clean
+    point, monotone = checked_point(game, np.zeros(game.size), first)
+    clean = described(game, point, monotone)
+    corrupted = equilibrium(game, delta, start=first) if delta.any() else clean
     bare = Analysis(delta, clean, corrupted)
-    if not bare.solved or not is_strict_at(game, clean.actions):
+    if not bare.solved or not is_strict_at(game, point):
         return bare
-    x, moved = clean.actions, corrupted.actions
-    point = box_problem(game, np.zeros(game.size)).at(x)
-    beta, smoothness = _constants(game, x, game.victims_of(delta) if delta.any() else np.arange(game.players))
-    safe = beta.value / smoothness.value if smoothness.value else np.inf if beta.value else 0.0
-    largest = np.sqrt(game.per_player(delta**2).max())
+    victims = game.victims_of(delta) if delta.any() else np.arange(game.players)
+    beta, smoothness = _constants(game, point, victims)
+    unlimited = np.inf if beta.value else 0.0
+    safe = beta.value / smoothness.value if smoothness.value else unlimited
     bound = None
-    if 0 < largest < safe and clean.interior and corrupted.interior:
-        segment = [x] if isinstance(game, QuadraticGame) else np.linspace(x, moved, 9)
-        steepest = max(_spectral_norm(game, at) for at in segment)
-        exact = beta.exact and (isinstance(game, LinearCournot) or game.size <= DENSE_SIZE)
-        bound = Constant(beta.value * float(np.linalg.norm(delta)) / steepest, exact)
-    effect = None
-    if measure is not None:
-        slope = shift_gradient(game, point, measure.gradient(x))
-        before, change = measure.value(x), float(slope @ delta)
-        steepness = np.sqrt(game.per_player(slope**2))
-        # Rounding lets players who tie keep their order.
-        ranking = np.argsort(-(steepness / (steepness.max() or 1.0)).round(9), kind="stable")
-        effect = WelfareEffect(
-            before, measure.value(moved), slope, ranking, before + change / 2 if change < 0 else None
-        )
-    safe_shift = Constant(safe, smoothness.exact)
+    if 0 < np.sqrt(game.per_player(delta**2).max()) < safe and clean.interior and corrupted.interior:
+        bound = _least_move(game, bare, beta)
     return Analysis(
         delta,
         clean,
         corrupted,
         beta,
         smoothness,
-        safe_shift,
+        Constant(safe, smoothness.exact),
         first_order_move(game, point, delta),
         bound,
-        effect,
+        None if measure is None else _welfare_effect(game, point, measure, delta, corrupted.actions),
     )
+
+
+def _least_move(game: Game, both: Analysis, beta: Constant) -> Constant:
+    x, moved = both.clean.actions, both.corrupted.actions
+    segment = [x] if isinstance(game, QuadraticGame) else np.linspace(x, moved, 9)
+    steepest = max(_spectral_norm(game, at) for at in segment)
+    exact = beta.exact and (isinstance(game, LinearCournot) or game.size <= DENSE_SIZE)
+    return Constant(beta.value * float(np.linalg.norm(both.shift)) / steepest, exact)
+
+
+def _welfare_effect(
+    game: Game, clean: Point, measure: Objective, shift: Floats, moved: Floats
+) -> WelfareEffect:
+    slope = shift_gradient(game, clean, measure.gradient(clean.x))
+    before, change = measure.value(clean.x), float(slope @ shift)
+    steepness = np.sqrt(game.per_player(slope**2))
+    # Rounding lets players who tie keep their order.
+    ranking = np.argsort(-(steepness / (steepness.max() or 1.0)).round(9), kind="stable")
+    guarantee = before + change / 2 if change < 0 else None
+    return WelfareEffect(before, measure.value(moved), slope, ranking, guarantee)
 
 
 def _spectral_norm(game: Game, x: Floats) -> float:
     return game.b * (game.size + 1) if isinstance(game, LinearCournot) else game.curvature(x).norm()
 
 
-def _constants(game: Game, x: Floats, victims: Ints) -> tuple[Constant, Constant]:
+def _constants(game: Game, clean: Point, victims: Ints) -> tuple[Constant, Constant]:
     """β and L. Sampling can only overstate β and understate L."""
     if isinstance(game, QuadraticGame):
         exact = game.size <= DENSE_SIZE or isinstance(game.matrix, RankOne | Dense)
-        return Constant(game.matrix.least_eigenvalue(), exact), Constant(0.0, True)
-    points = [x, *game.samples(x)]
+        return Constant(game.matrix.weighted(game.weights).least_eigenvalue(), exact), Constant(0.0, True)
+    points, weights = [clean.x, *game.samples(clean.x)], local_weights(game, clean)
     with np.errstate(all="ignore"):
-        beta = min(game.weighted_curvature(at).least_eigenvalue() for at in points)
+        beta = min(game.curvature(at).weighted(weights).least_eigenvalue() for at in points)
         smoothness = max(_own_curvature_slope(game, at, victims) for at in points)
     return Constant(max(beta, 0.0), False), Constant(smoothness, False)
 
@@ -150,7 +199,7 @@ def _own_curvature_slope(game: Game, x: Floats, victims: Ints) -> float:
 
     Mixed derivatives commute, so that is how fast its rows of H change with its own action.
     """
-    typical = np.abs(x).max() or 1.0
+    typical = np.maximum(np.abs(x), 0.1 * game.differences.lengths)
     steps = 1e-3 * np.minimum(game.upper - game.lower, typical)
     here, slope = game.curvature(x), 0.0
     for turn in range(int(np.diff(game.starts)[victims].max())):
@@ -160,9 +209,8 @@ def _own_curvature_slope(game: Game, x: Floats, victims: Ints) -> float:
         probe[moving] = np.where(x + steps <= game.upper, steps, -steps)[moving]
         there = game.curvature(x, probe)
         if isinstance(here, RankOne) and isinstance(there, RankOne):
-            squares = (there.diagonal - here.diagonal) ** 2 + (game.size - 1) * (
-                there.column - here.column
-            ) ** 2
+            others = here.row @ here.row - here.row**2
+            squares = (there.diagonal - here.diagonal) ** 2 + others * (there.column - here.column) ** 2
         else:
             squares = ((there.entries - here.entries) ** 2).sum(axis=1)
         slope = max(slope, float((np.sqrt(game.per_player(squares))[victims] / steps[moving]).max()))

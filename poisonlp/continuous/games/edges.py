@@ -1,22 +1,20 @@
-"""Graphs and edge lists, as a sparse adjacency matrix with named nodes."""
+"""Files that list a graph's edges."""
 
 import csv
 import math
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from decimal import Decimal
-from typing import Any
 from unicodedata import normalize
 
-import numpy as np
-from scipy.sparse import csr_array
-
-from poisonlp.continuous.inputs import vector
-from poisonlp.continuous.numerics.matrices import as_matrix
+from poisonlp.data.delimited import _find_header as find_header
 from poisonlp.errors import InputError
 from poisonlp.files import PathLike, read_text
 
+Row = tuple[int, list[str]]  # a line's number and its cells
 Edge = tuple[str, str, float]
+
+MOST_TITLE_ROWS = 20
 
 # An empty row, or a comment. A node may still be called #tag.
 _NO_EDGE = re.compile(r'[\s,;|"]*$|\s*[#%](?!\w)')
@@ -32,61 +30,6 @@ _ENDS = [
 ]
 
 
-def adjacency(graph: Any) -> tuple[csr_array, tuple[str, ...] | None]:
-    if hasattr(graph, "tocsr"):
-        return as_matrix("graph", graph).entries, None
-    if isinstance(graph, np.ndarray) and graph.shape == (len(graph),) * 2 and not graph.diagonal().any():
-        if len(graph) == 2:
-            raise InputError("graph: a 2×2 array may be a matrix or two edges; pass a SciPy matrix or a list")
-        return csr_array(as_matrix("graph", graph).entries), None
-    if hasattr(graph, "is_directed"):
-        return link(
-            graph.edges(data="weight", default=1.0), graph.nodes, graph.is_directed(), graph.is_multigraph()
-        )
-    return link(graph, (), directed=False)
-
-
-def link(
-    edges: Iterable[Any], nodes: Iterable[Any], directed: bool, parallel: bool = False
-) -> tuple[csr_array, tuple[str, ...]]:
-    """A repeated edge counts once, so a list may give both directions; `parallel` edges add up."""
-    try:
-        rows = [edge if len(edge) == 3 else (*edge, 1.0) for edge in edges]
-        sources, targets, weights = zip(*rows, strict=True) if rows else ((), (), ())
-        order = _in_order({*nodes, *sources, *targets})
-    except (TypeError, ValueError) as error:
-        raise InputError("edges must each be (node, node) or (node, node, weight)") from error
-    if not order:
-        raise InputError("edges: there are none")
-    index, size = {node: at for at, node in enumerate(order)}, len(order)
-    i, j = (np.fromiter(map(index.get, ends), np.int64, len(rows)) for ends in (sources, targets))
-    values = vector("edges: the weights", weights) if rows else np.zeros(0)
-    if (i == j).any():
-        raise InputError(f"edges: node {sources[np.argmax(i == j)]!r} has an edge to itself; remove it")
-    if not directed:
-        i, j = np.minimum(i, j), np.maximum(i, j)
-    if not parallel:
-        _, first, same = np.unique(i * size + j, return_index=True, return_inverse=True)
-        if (clash := np.flatnonzero(values != values[first][same])).size:
-            raise InputError(
-                f"edges: {sources[clash[0]]!r} to {targets[clash[0]]!r} is listed with different weights; "
-                "keep one, or make the graph directed"
-            )
-        i, j, values = i[first], j[first], values[first]
-    links = csr_array((values, (i, j)), shape=(size, size))
-    return links if directed else links + links.T, tuple(map(str, order))
-
-
-def _in_order(nodes: set[Any]) -> list[Any]:
-    by_name = sorted(nodes, key=str)
-    for key in (float, lambda node: node):
-        try:
-            return sorted(by_name, key=key)
-        except (TypeError, ValueError):
-            continue
-    return by_name
-
-
 def read_edges(path: PathLike, header: bool | None = None, nodes: Collection[str] = ()) -> list[Edge]:
     """Read one edge a line: two nodes and an optional weight.
 
@@ -99,8 +42,7 @@ def read_edges(path: PathLike, header: bool | None = None, nodes: Collection[str
     lines = [(at, line.strip(" ")) for at, line in numbered if not _NO_EDGE.match(line)]
     if not lines:
         raise InputError(f"{path}: there are no edges")
-    middle = re.sub('"[^"]*"', "", lines[len(lines) // 2][1])
-    separator = next((mark for mark in "\t;|," if mark in middle), " ")
+    separator = _separator(lines[len(lines) // 2][1])
     cells = csv.reader((text for _, text in lines), delimiter=separator, skipinitialspace=True, strict=True)
     try:
         rows = [(at, [cell.strip() for cell in row]) for (at, _), row in zip(lines, cells, strict=True)]
@@ -136,21 +78,40 @@ def _check_names(path: PathLike, first_line: dict[str, int], declared: set[str])
             )
 
 
-def _below_header(
-    path: PathLike, rows: list[tuple[int, list[str]]], header: bool | None
-) -> tuple[list[tuple[int, list[str]]], list[int]]:
+def _separator(line: str) -> str:
+    """Names and numbers may hold commas and spaces, so those separate only where nothing else does."""
+    bare = re.sub('"[^"]*"', "name", line)
+    for text in (bare.replace(",", " "), bare):
+        separator, cells, *_ = find_header([text], lambda cell: False)
+        if len(cells) > 1:
+            return separator
+    return " "
+
+
+def _folded(cell: str) -> str:
+    return re.sub(r"[\W_]", "", cell).lower()
+
+
+def _below_header(path: PathLike, rows: list[Row], header: bool | None) -> tuple[list[Row], list[int]]:
     """The rows of edges, and the columns of their source, target and (if any) weight."""
-    for place, (at, row) in enumerate(rows[: 0 if header is False else 20]):
-        names = [re.sub(r"[\W_]", "", cell).lower() for cell in row]
-        for ends in _ENDS:
-            if set(ends) <= set(names):
-                below = rows[place + 1][1] if place + 1 < len(rows) else []
-                numeric = [name for name, cell in zip(names, below, strict=False) if _is_number(cell)]
-                others = [name for name in numeric if name not in (*ends, "", "id", "label")]
-                if others and "weight" not in names:
-                    raise InputError(f"{path}: line {at}: name the column {others[0]!r} weight, or remove it")
-                columns = [names.index(name) for name in (*ends, "weight") if name in names]
-                return [(at, cells) for at, cells in rows[place + 1 :] if cells != row], columns
+    top = [",".join(map(_folded, row)) for _, row in rows[:MOST_TITLE_ROWS]]
+    _, names, height, _ = find_header(top, lambda cell: any(cell in ends for ends in _ENDS))
+    ends = next((ends for ends in _ENDS if set(ends) <= set(names)), None)
+    if ends is None or header is False:
+        return _without_named_ends(path, rows, header)
+    (at, title), body = rows[height - 1], rows[height:]
+    numeric = [
+        name for name, cell in zip(names, body[0][1] if body else [], strict=False) if _is_number(cell)
+    ]
+    others = [name for name in numeric if name not in (*ends, "", "id", "label")]
+    if others and "weight" not in names:
+        raise InputError(f"{path}: line {at}: name the column {others[0]!r} weight, or remove it")
+    columns = [names.index(name) for name in (*ends, "weight") if name in names]
+    return [(at, cells) for at, cells in body if cells != title], columns
+
+
+def _without_named_ends(path: PathLike, rows: list[Row], header: bool | None) -> tuple[list[Row], list[int]]:
+    """Unlike a log, an edge list need not have a header at all."""
     if header is None and len(rows) > 1:
         (at, first), words = rows[0], not any(map(_is_number, rows[0][1]))
         header = words and any(map(_is_number, rows[1][1]))
@@ -159,7 +120,7 @@ def _below_header(
                 f"{path}: line {at} names nodes that appear nowhere else. Set header = true if it is the "
                 "header, or header = false if it is an edge"
             )
-    rows = rows[bool(header) :]
+    rows = rows[1:] if header else rows
     widths = [sum(map(bool, row)) for _, row in rows]
     for (at, _), width in zip(rows, widths, strict=True):
         if width > 3:

@@ -1,17 +1,22 @@
 """Games and welfare functions in TOML. A file's keys are its constructor's keywords."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.logit import logit_bertrand
+from poisonlp.continuous.games.networks import network
 from poisonlp.continuous.games.objectives import QuadraticWelfare
-from poisonlp.continuous.games.quadratic import cournot, network, quadratic
+from poisonlp.continuous.games.quadratic import cournot, quadratic
 from poisonlp.continuous.games.shares import isoelastic_cournot, kelly, tullock
 from poisonlp.continuous.inputs import MOST_COORDINATES, whole
+from poisonlp.continuous.numerics.matrices import Table
 from poisonlp.errors import InputError, require_choice
 from poisonlp.files import PathLike, read_toml, validate
 
@@ -22,8 +27,15 @@ class _Keys(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, defer_build=True)
 
 
+class _Rows(_Keys):
+    matrix: list[list[float]] | list[float]
+    limits: Numbers
+
+
 class _Game(_Keys):
     bounds: list[Numbers] | None = None
+    constraints: dict[str, object] | None = None
+    equalities: dict[str, object] | None = None
 
 
 class _Cournot(_Game):
@@ -57,6 +69,14 @@ class _Kelly(_Game):
     players: int | None = None
 
 
+class _Logit(_Game):
+    qualities: Numbers
+    costs: Numbers
+    mu: float
+    outside: float | None = None
+    players: int | None = None
+
+
 class _Quadratic(_Game):
     matrix: list[list[float]] | None = None
     entries: list[list[float]] | None = None
@@ -70,6 +90,7 @@ class _Network(_Game):
     nodes: list[str | int] | None = None
     directed: bool | None = None
     header: bool | None = None
+    weighted: bool | None = None
     benefits: Numbers | None = None
     curvature: Numbers | None = None
 
@@ -80,37 +101,42 @@ class _Welfare(_Keys):
     constant: float | None = None
 
 
-def _quadratic(matrix: Any = None, entries: list[list[float]] | None = None, **keys: Any) -> Game:
+def _quadratic(matrix: Table | None = None, entries: list[list[float]] | None = None, **keys: Any) -> Game:
     if (matrix is None) == (entries is None):
         raise InputError("give either the key 'matrix' or, for a sparse one, 'entries'")
-    if entries is not None:
-        from scipy.sparse import csr_array
+    return quadratic(matrix if entries is None else _sparse(entries, np.size(keys["linear"])), **keys)
 
-        if not entries or any(len(entry) != 3 or entry[0] % 1 or entry[1] % 1 for entry in entries):
-            raise InputError(
-                "entries must each be [row, column, value], with rows and columns numbered from 1"
-            )
-        rows, columns = (
-            [whole("entries: a row or column", int(entry[at]), 1, MOST_COORDINATES) - 1 for entry in entries]
-            for at in (0, 1)
-        )
-        size = len(keys["linear"]) if isinstance(keys["linear"], list) else 0
-        size = max(size, max(rows) + 1, max(columns) + 1)
-        matrix = csr_array(([entry[2] for entry in entries], (rows, columns)), shape=(size, size))
-    return quadratic(matrix, **keys)
+
+def _sparse(entries: list[list[float]], least_size: int) -> Table:
+    from scipy.sparse import csr_array
+
+    if not entries or any(len(entry) != 3 or entry[0] % 1 or entry[1] % 1 for entry in entries):
+        raise InputError("entries must each be [row, column, value], with rows and columns numbered from 1")
+    rows, columns = (
+        [whole("entries: a row or column", int(entry[at]), 1, MOST_COORDINATES) - 1 for entry in entries]
+        for at in (0, 1)
+    )
+    size = max(least_size, max(rows) + 1, max(columns) + 1)
+    return csr_array(([entry[2] for entry in entries], (rows, columns)), shape=(size, size))
 
 
 def _network(
-    edges: Any, nodes: Any = (), directed: bool = False, header: bool | None = None, **keys: Any
+    edges: Path | list[list[str | float]],
+    nodes: Sequence[str | int] = (),
+    directed: bool = False,
+    header: bool | None = None,
+    weighted: bool = True,
+    **keys: Any,
 ) -> Game:
-    from poisonlp.continuous.games.edges import link, read_edges
+    from poisonlp.continuous.games.graphs import link
 
     if isinstance(edges, Path):
-        edges = read_edges(edges, header, [*map(str, nodes)])
+        from poisonlp.continuous.games.edges import read_edges
+
+        links, names = link(read_edges(edges, header, [*map(str, nodes)]), map(str, nodes), directed)
     else:
-        edges = [[*map(str, edge[:2]), *edge[2:]] for edge in edges]
-    links, names = link(edges, map(str, nodes), directed)
-    return replace(network(links, **keys), names=names)
+        links, names = link([[*map(str, edge[:2]), *edge[2:]] for edge in edges], map(str, nodes), directed)
+    return replace(network(links, weight="weight" if weighted else None, **keys), names=names)
 
 
 _KINDS: dict[str, tuple[type[_Game], Callable[..., Game]]] = {
@@ -118,6 +144,7 @@ _KINDS: dict[str, tuple[type[_Game], Callable[..., Game]]] = {
     "isoelastic-cournot": (_Isoelastic, isoelastic_cournot),
     "tullock": (_Tullock, tullock),
     "kelly": (_Kelly, kelly),
+    "logit-bertrand": (_Logit, logit_bertrand),
     "quadratic": (_Quadratic, _quadratic),
     "network": (_Network, _network),
 }
@@ -130,22 +157,39 @@ def read_game(path: PathLike) -> Game:
         raise InputError(f"{path}: key 'kind' is missing; it is one of {', '.join(_KINDS)}")
     require_choice(f"{path}: key 'kind'", kind := keys.pop("kind"), _KINDS)
     schema, build = _KINDS[kind]
+    tables = {name: keys[name] for name in ("constraints", "equalities") if name in keys}
+    for name, table in tables.items():
+        _check_rows(table, schema, f"{path}: [{name}]")
     validate(schema, keys, path)
     sources = [Path(path)]
     if isinstance(keys.get("edges"), str):
         keys["edges"] = Path(path).parent / keys["edges"]
         sources.append(keys["edges"])
-    return replace(_built(build, keys, path), sources=tuple(sources))
+    with _blaming(path):
+        game = build(**keys | {name: (table["matrix"], table["limits"]) for name, table in tables.items()})
+        game.require_feasible()
+    return replace(game, sources=tuple(sources))
+
+
+def _check_rows(table: object, schema: type[_Game], place: str) -> None:
+    if not isinstance(table, dict):
+        raise InputError(f"{place} must be a table with the keys 'matrix' and 'limits'")
+    for key in table.keys() - _Rows.model_fields.keys():
+        if key in schema.model_fields:
+            raise InputError(f"{place}: the key {key!r} belongs to the game; move it above this table")
+    validate(_Rows, table, place)
 
 
 def read_welfare(path: PathLike) -> QuadraticWelfare:
     """Read the keys of `QuadraticWelfare` from a TOML file."""
     validate(_Welfare, keys := read_toml(path), path)
-    return _built(QuadraticWelfare, keys, path)
+    with _blaming(path):
+        return QuadraticWelfare(**keys)
 
 
-def _built(build: Callable[..., Any], keys: dict[str, Any], path: PathLike) -> Any:
+@contextmanager
+def _blaming(place: PathLike) -> Iterator[None]:
     try:
-        return build(**keys)
+        yield
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{place}: {error}") from error

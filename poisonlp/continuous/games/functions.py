@@ -1,72 +1,147 @@
-"""Games given as Python functions."""
+"""A user's Python functions, as the gradient, curvature and utilities of a game."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Any
+from importlib import import_module
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.games.game import Game, block_starts
-from poisonlp.continuous.inputs import box, player_count, vector
-from poisonlp.continuous.numerics.matrices import Dense, Matrix, Sparse, as_matrix
-from poisonlp.errors import InputError, import_extra
+from poisonlp.continuous.numerics.differences import FINE, Differences, Slope
+from poisonlp.continuous.numerics.matrices import Dense, Matrix, Sparse, Table, as_matrix
+from poisonlp.errors import InputError
 
-MOST_DIFFERENCED = 5000  # coordinates; the differenced Jacobian is dense
+Function: TypeAlias = Callable[[Floats], ArrayLike]
+Utilities: TypeAlias = Function | Sequence[Callable[[Floats], float]]
+"""One function that returns every utility, or one function a player."""
+
+TRACE_MISMATCH = 1e-4  # of a slope; finite differences are far closer, so more means a lost term
 
 
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class UserGame(Game):
-    user_gradient: Callable[[Floats], Any]
-    user_utilities: Callable[[Floats], Any] | None
-    user_jacobian: Callable[[Floats], Any] | None
+@dataclass(frozen=True)
+class Stacked:
+    functions: tuple[Callable[[Floats], float], ...]
 
-    def _views(self, x: Floats, shift: Floats | None) -> list[tuple[slice, Floats]]:
-        """The rows that each point decides: all by x, then each victim's by its shifted x."""
-        views = [(slice(None), x)]
-        for victim in () if shift is None else self.victims_of(shift):
-            block, seen = self.block(victim), x.copy()
-            seen[block] += shift[block]  # type: ignore[index]
-            views.append((block, seen))
-        return views
+    def __call__(self, x: Floats) -> ArrayLike:
+        return [function(x) for function in self.functions]
 
-    def gradient(self, x: Floats, shift: Floats | None = None) -> Floats:
+
+@dataclass(frozen=True, eq=False)
+class Functions:
+    """Without `given_gradient`, the utilities are differentiated: by autograd if `traced`, or by steps."""
+
+    given_gradient: Function | None
+    given_utilities: Function | None
+    given_jacobian: Callable[[Floats], Table] | None
+    starts: Ints
+    owner: Ints
+    differences: Differences
+    traced: bool = False
+
+    @property
+    def size(self) -> int:
+        return len(self.owner)
+
+    def utilities(self, x: Floats) -> Floats:
+        if self.given_utilities is None:
+            raise InputError("a gradient does not fix the utilities; pass utilities= to Game.from_gradient")
+        return _call("utilities", self.given_utilities, x, len(self.starts) - 1)
+
+    def gradient(self, x: Floats, shift: Floats | None) -> Floats:
         result = np.empty(self.size)
         for rows, seen in self._views(x, shift):
-            result[rows] = _call("gradient", self.user_gradient, seen, self.size)[rows]
+            result[rows] = self._gradient_rows(seen, rows)
         return result
 
-    def curvature(self, x: Floats, shift: Floats | None = None) -> Matrix:
-        if self.user_jacobian is None:
-            return Dense(-differences(lambda y: self.gradient(y, shift), x, self.lower, self.upper))
-        total: Any = 0
+    def noise(self, x: Floats, shift: Floats) -> Floats:
+        """What rounding in the utilities adds to a gradient that is found by steps."""
+        result = np.zeros(self.size)
+        if self.given_gradient is None and not self.traced:
+            for rows, seen in self._views(x, shift):
+                result[rows] = [slope.noise[player] for player, slope in self._own_slopes(seen, rows)]
+        return result
+
+    def curvature(self, x: Floats, shift: Floats | None) -> Matrix:
+        if self.given_jacobian is None:
+            return Dense(-self.differences.jacobian(lambda y: self.gradient(y, shift), x))
+        total: Table = 0
         unclaimed = np.ones(self.size)
         for rows, seen in reversed(self._views(x, shift)):
-            part = as_matrix("jacobian(x)", self.user_jacobian(seen.copy()))
+            part = as_matrix("jacobian(x)", self.given_jacobian(seen.copy()))
             if part.size != self.size:
                 raise InputError(f"jacobian(x) must be {self.size}×{self.size}, not {part.size}×{part.size}")
             claimed = np.zeros(self.size)
             claimed[rows] = unclaimed[rows]
             unclaimed -= claimed
-            total = total + part.scaled(-claimed, np.ones(self.size)).entries
+            total = total + part.weighted(-claimed).entries
         return Sparse(total) if isinstance(part, Sparse) else Dense(total)
 
-    @property
-    def has_utilities(self) -> bool:
-        return self.user_utilities is not None
+    def with_autograd(self, points: list[Floats]) -> "Functions":
+        """Use autograd if it is installed, and agrees with the slopes at these points.
 
-    def utilities(self, x: Floats) -> Floats:
-        if self.user_utilities is None:
-            raise InputError("a gradient does not fix the utilities; pass utilities= to Game.from_gradient")
-        return _call("utilities", self.user_utilities, x, self.players)
+        Code that it cannot follow may fail, or may lose part of the derivative without a word.
+        """
+        traced = replace(self, traced=True)
+        try:
+            agrees = all(self._agrees(traced.gradient(x, None), x) for x in points)
+        except Exception:  # whatever a user's code raises when it is given autograd's arrays
+            agrees = False
+        if agrees:
+            return traced
+        logging.getLogger("poisonlp").info(
+            "autograd is not installed or cannot follow the utilities, so finite differences are used"
+        )
+        return self
 
-    def utility_gradient(self, x: Floats, shares: Floats) -> Floats:
-        return differences(lambda y: shares @ self.utilities(y), x, self.lower, self.upper)
+    def _agrees(self, gradient: Floats, x: Floats) -> bool:
+        slopes = self._own_slopes(x, slice(None))
+        values = np.array([slope.values[player] for player, slope in slopes])
+        noise = np.array([slope.noise[player] for player, slope in slopes])
+        close = np.abs(gradient - values) <= TRACE_MISMATCH * np.abs(values) + 100 * noise
+        return bool(close[np.isfinite(values)].all())
+
+    def _views(self, x: Floats, shift: Floats | None) -> list[tuple[slice, Floats]]:
+        """The rows that each point decides: all by x, then each victim's by its shifted x."""
+        views = [(slice(None), x)]
+        if shift is None:
+            return views
+        for victim in np.unique(self.owner[shift != 0]):
+            block, seen = slice(self.starts[victim], self.starts[victim + 1]), x.copy()
+            seen[block] += shift[block]
+            views.append((block, seen))
+        return views
+
+    def _gradient_rows(self, x: Floats, rows: slice) -> Floats:
+        if self.given_gradient is not None:
+            return _call("gradient", self.given_gradient, x, self.size)[rows]
+        if self.traced:
+            return _call("gradient", lambda y: self._traced_rows(y, rows), x, len(self.owner[rows]))
+        return np.array([slope.values[player] for player, slope in self._own_slopes(x, rows)])
+
+    def _own_slopes(self, x: Floats, rows: slice) -> list[tuple[int, Slope]]:
+        slopes = self.differences.slopes(self.utilities, x, self.owner, FINE, rows)
+        return list(zip(self.owner[rows], slopes, strict=True))
+
+    def _traced_rows(self, x: Floats, rows: slice) -> Floats:
+        autograd, stack = import_module("autograd"), import_module("autograd.numpy").hstack
+        utilities = self.given_utilities
+        assert utilities is not None
+
+        def stacked(y: Floats) -> ArrayLike:
+            values = utilities(y)
+            return stack(values) if isinstance(values, list | tuple | np.ndarray) else values
+
+        pull_back, values = autograd.make_vjp(stacked)(x)
+        units = np.eye(np.size(values)).reshape(-1, *np.shape(values))
+        players = np.unique(self.owner[rows])
+        return np.concatenate([pull_back(units[k])[self.starts[k] : self.starts[k + 1]] for k in players])
 
 
-def _call(name: str, function: Callable[[Floats], Any], x: Floats, size: int) -> Floats:
+@np.errstate(all="ignore")
+def _call(name: str, function: Function, x: Floats, size: int) -> Floats:
     """Outside a function's domain the answer is NaN, which the solvers step back from."""
     try:
         values = np.asarray(function(x.copy()), dtype=float)
@@ -79,105 +154,3 @@ def _call(name: str, function: Callable[[Floats], Any], x: Floats, size: int) ->
     if values.size != size:
         raise InputError(f"{name}(x) must return {size} numbers, not an array of shape {values.shape}")
     return values.reshape(size)
-
-
-def differences(function: Callable[[Floats], Any], x: Floats, lower: Floats, upper: Floats) -> Floats:
-    """The Jacobian by second-order differences that never leave the box."""
-    width = upper - lower
-    typical = np.abs(x).max() or min(width.min(), 1.0)
-    steps = 1e-5 * np.minimum(np.maximum(np.abs(x), 0.01 * typical), 100 * width)
-    here, columns = function(x), []
-    for j, step in enumerate(steps):
-        move = np.zeros(len(x))
-        move[j] = step if x[j] + 2 * step <= upper[j] else -step
-        if lower[j] <= x[j] - step and x[j] + step <= upper[j]:
-            change = function(x + move) - function(x - move)
-        else:
-            change = 4 * function(x + move) - 3 * here - function(x + 2 * move)
-        columns.append(change / (2 * move[j]))
-    return np.array(columns).T
-
-
-@dataclass(frozen=True)
-class _Stacked:
-    functions: tuple[Callable[[Floats], Any], ...]
-
-    def __call__(self, x: Floats) -> list[Any]:
-        return [function(x) for function in self.functions]
-
-
-@dataclass(frozen=True, eq=False)
-class _OwnGradient:
-    """Each player's gradient by automatic differentiation."""
-
-    utilities: Callable[[Floats], Any]
-    starts: Ints
-
-    def __call__(self, x: Floats) -> Floats:
-        autograd = import_extra("autograd", "autograd")
-        stack = import_extra("autograd.numpy", "autograd").hstack
-        pull_back, values = autograd.make_vjp(lambda y: stack(list(self.utilities(y))))(x)
-        units = np.eye(len(values))
-        return np.concatenate([pull_back(units[k])[a:b] for k, (a, b) in enumerate(pairwise(self.starts))])
-
-
-def user_game(
-    gradient: Any,
-    utilities: Any,
-    jacobian: Any,
-    lower: ArrayLike,
-    upper: ArrayLike,
-    sizes: Sequence[int] | None,
-    weights: ArrayLike | None,
-) -> Game:
-    if isinstance(utilities, Sequence):
-        sizes = [1] * len(utilities) if sizes is None else sizes
-        utilities = _Stacked(tuple(utilities))
-    for name, function in {"gradient": gradient, "utilities": utilities, "jacobian": jacobian}.items():
-        if function is not None and not callable(function):
-            raise InputError(f"{name} must be a function of the joint action x")
-    if np.isscalar(lower) and np.isscalar(upper) and sizes is None:
-        raise InputError("give lower or upper as a list with one entry per coordinate, or give sizes")
-    size = player_count(
-        None if sizes is None else int(vector("sizes", sizes).sum()), lower=lower, upper=upper
-    )
-    if jacobian is None and size > MOST_DIFFERENCED:
-        raise InputError(f"above {MOST_DIFFERENCED:,} coordinates, pass jacobian= to Game.from_gradient")
-    low, high = box((lower, upper), size)
-    starts = block_starts(sizes, size)
-    game = UserGame(
-        lower=low,
-        upper=high,
-        starts=starts,
-        user_gradient=gradient or _OwnGradient(utilities, starts),
-        user_utilities=utilities,
-        user_jacobian=jacobian,
-    )
-    if utilities is not None:
-        game.utilities(game.centre)
-    if gradient is None:
-        _check_derivatives(game)
-    if weights is None:
-        return game
-    rosen = vector("weights", weights, game.players)
-    if rosen.min() <= 0:
-        raise InputError("weights must be positive")
-    return replace(game, weights=rosen[game.owner] / rosen.max())
-
-
-def _check_derivatives(game: UserGame) -> None:
-    """Code that autograd cannot follow may fail, or may lose part of the derivative without a word."""
-    advice = "write them with autograd.numpy and no assignment into arrays, or use Game.from_gradient"
-    x = game.samples(game.centre)[-1]
-    import_extra("autograd", "autograd")
-    try:
-        traced = game.gradient(x)
-    except Exception as error:
-        raise InputError(f"autograd cannot differentiate the utilities ({error}); {advice}") from error
-    slopes = differences(game.utilities, x, game.lower, game.upper)
-    rounding = 1e-8 * np.abs(game.utilities(x)).max() / (np.abs(x).max() or 1.0)
-    if (
-        np.abs(traced - slopes[game.owner, np.arange(game.size)]).max()
-        > 1e-3 * np.abs(slopes).max() + rounding
-    ):
-        raise InputError(f"autograd's derivatives of the utilities differ from their slopes; {advice}")

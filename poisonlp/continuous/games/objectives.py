@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
-from poisonlp.continuous.games.functions import differences
 from poisonlp.continuous.games.game import Game
-from poisonlp.continuous.games.quadratic import QuadraticGame
-from poisonlp.continuous.inputs import number, vector, whole
-from poisonlp.continuous.numerics.matrices import as_matrix
+from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
+from poisonlp.continuous.inputs import moderate, vector, whole
+from poisonlp.continuous.numerics.matrices import Table, as_matrix
 from poisonlp.errors import InputError, require_choice
 
 
@@ -26,59 +25,82 @@ class AgentUtility:
 class QuadraticWelfare:
     """W(x) = constant + linear·x + x·quadratic·x/2. The matrix is dense or sparse."""
 
-    def __init__(self, linear: ArrayLike | None = None, quadratic: Any = None, constant: float = 0.0) -> None:
+    def __init__(
+        self, linear: ArrayLike | None = None, quadratic: Table | None = None, constant: float = 0.0
+    ) -> None:
         if linear is None and quadratic is None:
             raise InputError("a welfare function needs linear or quadratic terms")
         self.linear = None if linear is None else vector("linear", linear)
         self.quadratic = None if quadratic is None else as_matrix("quadratic", quadratic)
-        self.constant = number("constant", constant)
+        self.constant = moderate("constant", constant)
 
 
-Welfare: TypeAlias = str | AgentUtility | QuadraticWelfare | Callable[[Floats], float]
+Welfare: TypeAlias = (
+    Literal["profit", "surplus"] | AgentUtility | QuadraticWelfare | Callable[[Floats], float]
+)
+
+
+@dataclass(frozen=True)
+class Hessian:
+    """A quadratic function's, as products with a vector or a matrix."""
+
+    times: Callable[[Floats], Floats]
+    size_times: Callable[[Floats], Floats]  # at least |Hessian| @ x, for a vector x >= 0
 
 
 @dataclass(frozen=True)
 class Objective:
     value: Callable[[Floats], float]
     gradient: Callable[[Floats], Floats]
-    hessian_times: Callable[[Floats], Floats] | None = None  # given only if the function is quadratic
+    hessian: Hessian | None = None  # given only if the function is quadratic
+    floor: float = -np.inf  # it is never lower
 
     def negated(self) -> "Objective":
-        times = self.hessian_times
-        return Objective(
-            lambda x: -self.value(x), lambda x: -self.gradient(x), times and (lambda x: -times(x))
-        )
+        hessian = self.hessian
+        opposite = hessian and Hessian(lambda x: -hessian.times(x), hessian.size_times)
+        return Objective(lambda x: -self.value(x), lambda x: -self.gradient(x), opposite)
 
 
 def squared_distance(point: Floats) -> Objective:
-    return Objective(lambda x: float((x - point) @ (x - point)), lambda x: 2 * (x - point), lambda x: 2 * x)
+    twice = Hessian(lambda x: 2 * x, lambda x: 2 * x)
+    return Objective(lambda x: float((x - point) @ (x - point)), lambda x: 2 * (x - point), twice, floor=0.0)
 
 
 def objective_for(game: Game, welfare: Welfare) -> Objective:
     if isinstance(welfare, AgentUtility):
-        player = whole("the agent's index", welfare.player, 0, game.players - 1)
-        return _utilities(game, 1.0 * (np.arange(game.players) == player))
+        shares = np.zeros(game.players)
+        shares[whole("the agent's index", welfare.player, 0, game.players - 1)] = 1
+        return _utilities(game, shares)
     if isinstance(welfare, QuadraticWelfare):
         return _terms(game, welfare)
     if callable(welfare):
         return _function(game, welfare)
     require_choice("welfare", welfare, ("profit", "surplus"))
     profit = _utilities(game, np.ones(game.players))
-    if welfare == "profit":
-        return profit
-    bend, times = game.consumer_surplus(1.0)[2], profit.hessian_times
-    return Objective(
-        lambda x: profit.value(x) + game.consumer_surplus(x.sum())[0],
-        lambda x: profit.gradient(x) + game.consumer_surplus(x.sum())[1],
-        times and (lambda x: times(x) + bend * x.sum(axis=0)),
-    )
+    return profit if welfare == "profit" else _with_consumers(game, profit)
 
 
 def _utilities(game: Game, shares: Floats) -> Objective:
+    hessian = None
+    if isinstance(game, QuadraticGame):
+        hessian = Hessian(
+            lambda x: game.utility_hessian_times(x, shares),
+            lambda x: game.utility_hessian_size_times(x, shares),
+        )
     return Objective(
-        lambda x: float(shares @ game.utilities(x)),
-        lambda x: game.utility_gradient(x, shares),
-        (lambda x: game.utility_hessian_times(x, shares)) if isinstance(game, QuadraticGame) else None,
+        lambda x: float(shares @ game.utilities(x)), lambda x: game.utility_gradient(x, shares), hessian
+    )
+
+
+def _with_consumers(game: Game, profit: Objective) -> Objective:
+    game.consumer_surplus(game.centre)  # a game without consumers is refused at once
+    hessian = None
+    if isinstance(game, LinearCournot) and (firms := profit.hessian):
+        hessian = Hessian(lambda x: firms.times(x) + game.b * x.sum(axis=0), firms.size_times)
+    return Objective(
+        lambda x: profit.value(x) + game.consumer_surplus(x)[0],
+        lambda x: profit.gradient(x) + game.consumer_surplus(x)[1],
+        hessian,
     )
 
 
@@ -95,8 +117,13 @@ def _terms(game: Game, welfare: QuadraticWelfare) -> Objective:
     def times(x: Floats) -> Floats:
         return np.zeros_like(x) if matrix is None else (matrix @ x + matrix.T @ x) / 2
 
+    def size_times(x: Floats) -> Floats:
+        return np.zeros_like(x) if matrix is None else (abs(matrix) @ x + abs(matrix).T @ x) / 2
+
     return Objective(
-        lambda x: welfare.constant + float(x @ (linear + times(x) / 2)), lambda x: linear + times(x), times
+        lambda x: welfare.constant + float(x @ (linear + times(x) / 2)),
+        lambda x: linear + times(x),
+        Hessian(times, size_times),
     )
 
 
@@ -107,4 +134,4 @@ def _function(game: Game, function: Callable[[Floats], float]) -> Objective:
             raise InputError(f"welfare(x) must return one finite number, not {result}")
         return result.item()
 
-    return Objective(value, lambda x: differences(value, x, game.lower, game.upper))
+    return Objective(value, lambda x: game.differences.gradient(value, x))

@@ -1,20 +1,23 @@
-"""Games with v(x) = q - Mx: general quadratic games, network games and linear Cournot.
+"""Games with v(x) = q - Mx: general quadratic games and linear Cournot.
 
 Player i earns u_i = x_i·q_i - x_i·M_ii x_i/2 - Σ_(j≠i) x_i·M_ij x_j. A shift replaces q with q - Bδ.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
+from poisonlp.continuous.games.constraints import Constraints, Rows
 from poisonlp.continuous.games.game import Game, block_starts
-from poisonlp.continuous.inputs import LARGEST, box, number, player_count, vector
-from poisonlp.continuous.numerics.matrices import Matrix, RankOne, as_matrix, by_row
+from poisonlp.continuous.inputs import LARGEST, Bounds, box, moderate, player_count, vector
+from poisonlp.continuous.numerics.bordered import Bordered
+from poisonlp.continuous.numerics.matrices import Matrix, RankOne, Table, as_matrix, by_row
+from poisonlp.continuous.numerics.weights import monotone_weights
+from poisonlp.continuous.tolerances import ROUNDING
 from poisonlp.errors import InputError
 
 
@@ -25,14 +28,25 @@ class QuadraticGame(Game):
 
     @cached_property
     def own(self) -> Matrix:
+        """B, the players' own blocks."""
         return self.matrix.own_blocks(self.owner)
 
+    @cached_property
+    def bordered(self) -> Bordered:
+        """M, with a row and a column for each price."""
+        return Bordered.around(self.matrix, self.rows.matrix)
+
+    def shifted_linear(self, shift: Floats | None) -> Floats:
+        return self.linear if shift is None or not shift.any() else self.linear - self.own @ shift
+
     def gradient(self, x: Floats, shift: Floats | None = None) -> Floats:
-        clean = self.linear - self.matrix @ x
-        return clean if shift is None or not shift.any() else clean - self.own @ shift
+        return self.shifted_linear(shift) - self.matrix @ x
 
     def curvature(self, x: Floats, shift: Floats | None = None) -> Matrix:
         return self.matrix
+
+    def gradient_terms(self, x: Floats, shift: Floats, curvature: Matrix) -> Floats:
+        return np.abs(self.shifted_linear(shift))
 
     def utilities(self, x: Floats) -> Floats:
         return self.per_player(x * (self.gradient(x) + self.own @ x / 2))
@@ -44,12 +58,26 @@ class QuadraticGame(Game):
         share = by_row(shares[self.owner], x)
         return share * (self.own @ x - self.matrix @ x) - self.matrix.T @ (share * x)
 
-    @cached_property
-    def _definiteness(self) -> int:
-        return self.matrix.definiteness()
+    def utility_hessian_size_times(self, x: Floats, shares: Floats) -> Floats:
+        """At least |Hessian| @ x, for x and shares that are not negative."""
+        share, size = shares[self.owner], abs(self.matrix)
+        return share * (size @ x) + size.T @ (share * x)
 
-    def definiteness(self, shift: Floats) -> int:
-        return self._definiteness
+    @cached_property
+    def _monotonicity(self) -> tuple[Floats | None, int | None]:
+        """The weights that make the game monotone, and its definiteness under them."""
+        weights, definiteness = monotone_weights(self.matrix, self.owner)
+        if weights is None or not self.has_shared_rows:
+            return weights, definiteness
+        # Weights would change how a shared price is split, so they prove nothing about this equilibrium.
+        return None, (0 if self.matrix.definiteness() == 0 else None)
+
+    @property
+    def weights(self) -> Floats | None:
+        return self._monotonicity[0]
+
+    def definiteness(self, shift: Floats) -> int | None:
+        return self._monotonicity[1]
 
     def guess(self, shift: Floats) -> Floats:
         return np.clip(0.0, self.lower, self.upper)
@@ -59,11 +87,13 @@ class QuadraticGame(Game):
 class LinearCournot(QuadraticGame):
     b: float
 
-    def definiteness(self, shift: Floats) -> int:
-        return 1
+    @property
+    def _monotonicity(self) -> tuple[None, int]:
+        return None, 1
 
-    def consumer_surplus(self, total: float) -> tuple[float, float, float]:
-        return self.b * total**2 / 2, self.b * total, self.b
+    def consumer_surplus(self, x: Floats) -> tuple[float, Floats]:
+        total = float(x.sum())
+        return self.b * total**2 / 2, np.full(self.size, self.b * total)
 
     def guess(self, shift: Floats) -> Floats:
         """x_i = clip(reach_i - Q), where Q = Σx is the root of a piecewise linear function."""
@@ -75,7 +105,7 @@ class LinearCournot(QuadraticGame):
             x = np.minimum(np.maximum(wanted, self.lower), self.upper)
             excess = x.sum() - total
             step = excess / (1 + np.count_nonzero(x == wanted))
-            if abs(step) <= 1e-15 * abs(total) or high - low <= 1e-15 * abs(total):
+            if min(abs(step), high - low) <= ROUNDING / 10 * abs(total):
                 break
             # The slope is at least 1, so the root lies within `excess` of here.
             ends = sorted((total, total + 2 * excess))
@@ -85,65 +115,66 @@ class LinearCournot(QuadraticGame):
 
 
 def cournot(
-    a: float, b: float, costs: ArrayLike, bounds: Any = (0, np.inf), *, players: int | None = None
+    a: float,
+    b: float,
+    costs: ArrayLike,
+    bounds: Bounds = (0, np.inf),
+    *,
+    players: int | None = None,
+    constraints: Rows | None = None,
+    equalities: Rows | None = None,
 ) -> Game:
-    """Firms that earn x_i (a - b Σx) - costs[i] x_i."""
+    """Firms that choose quantities, and earn x_i (a - b Σx) - costs[i] x_i.
+
+    a, b: the price's intercept and slope.
+    costs: each firm's marginal cost, or one for all.
+    bounds: (lower, upper), each one number or one per firm.
+    players: how many firms there are, if `costs` is one number.
+    constraints, equalities: (A, b) for A x <= b, and for A x = b.
+    """
     size = player_count(players, costs=costs)
-    margins = number("a", a) - vector("costs", costs, size, spread=True)
-    slope = np.full(size, number("b", b, 1 / LARGEST))
+    margins = moderate("a", a) - vector("costs", costs, size, spread=True)
+    b = moderate("b", b, least=1 / LARGEST)
+    slope = np.full(size, b)
     lower, upper = box(bounds, size)
-    matrix = RankOne(slope, slope, np.ones(size))
     return LinearCournot(
-        lower=lower, upper=upper, starts=np.arange(size + 1), matrix=matrix, linear=margins, b=b
+        lower=lower,
+        upper=upper,
+        starts=np.arange(size + 1),
+        rows=Constraints.of(constraints, equalities, size),
+        matrix=RankOne(slope, slope, np.ones(size)),
+        linear=margins,
+        b=b,
     )
 
 
 def quadratic(
-    matrix: Any, linear: ArrayLike, bounds: Any = (-np.inf, np.inf), *, sizes: Sequence[int] | None = None
+    matrix: Table,
+    linear: ArrayLike,
+    bounds: Bounds = (-np.inf, np.inf),
+    *,
+    sizes: Sequence[int] | None = None,
+    constraints: Rows | None = None,
+    equalities: Rows | None = None,
 ) -> Game:
-    """The game with v(x) = linear - matrix @ x. The matrix is dense or sparse, symmetric or not."""
+    """The game whose players' marginal utilities are linear - matrix @ x.
+
+    matrix: dense or sparse. Only each player's own block must be symmetric.
+    linear: one number per coordinate, or one for all.
+    bounds: (lower, upper), each one number or one per coordinate.
+    sizes: each player's number of coordinates; one by default.
+    constraints, equalities: (A, b) for A x <= b, and for A x = b.
+    """
     stored = as_matrix("matrix", matrix)
     lower, upper = box(bounds, stored.size)
     game = QuadraticGame(
         lower=lower,
         upper=upper,
         starts=block_starts(sizes, stored.size),
+        rows=Constraints.of(constraints, equalities, stored.size),
         matrix=stored,
         linear=vector("linear", linear, stored.size, spread=True),
     )
-    if game.players < game.size and not is_symmetric(game.own):
+    if game.players < game.size and not game.own.is_symmetric():
         raise InputError("matrix: each player's own block is a utility's Hessian, so it must be symmetric")
     return game
-
-
-def is_symmetric(matrix: Any) -> bool:
-    return bool(abs(matrix.entries - matrix.entries.T).max() <= 1e-12 * abs(matrix.entries).max())
-
-
-def network(
-    graph: Any,
-    spillover: float,
-    bounds: Any = (0, np.inf),
-    *,
-    benefits: ArrayLike = 1.0,
-    curvature: ArrayLike = 1.0,
-) -> Game:
-    """Nodes that earn benefits[i] x_i - curvature[i] x_i²/2 + spillover · x_i Σ_j weight_ij x_j.
-
-    `graph` is a networkx graph, a NumPy or SciPy adjacency matrix, or a list of undirected edges (i, j) or
-    (i, j, weight). In a directed graph, the edge i → j means that j's action enters i's utility. Players
-    follow the sorted order of the nodes (numeric if all are numbers), and `game.names` lists them.
-    """
-    from scipy.sparse import diags_array
-
-    from poisonlp.continuous.games.edges import adjacency
-
-    links, names = adjacency(graph)
-    if links.diagonal().any():
-        raise InputError("graph: an adjacency matrix must have a zero diagonal")
-    own = vector("curvature", curvature, links.shape[0], spread=True)
-    if own.min() <= 0:
-        raise InputError("curvature must be positive")
-    matrix = diags_array(own) - number("spillover", spillover) * links
-    game = quadratic(matrix, vector("benefits", benefits, len(own), spread=True), bounds)
-    return replace(game, names=names)

@@ -2,20 +2,27 @@
 
     u_i = x_i · gains[i] · (a + Σx)^(-exponent) - costs[i] x_i - curvature[i] |x_i|^powers[i] / powers[i]
 
-The absolute value extends the cost, still convex, to the negative actions that a victim may be shown.
+A victim may be shown an action below its bounds, and the SUSA paper's footnote 2 allows any concave
+extension there. The formula itself is one, with the absolute value in the cost, until the total that the
+victim sees falls to zero. Just above that the price stops rising, so the victim always wants more.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
+from poisonlp.continuous.games.constraints import Constraints, Rows
 from poisonlp.continuous.games.game import Game
-from poisonlp.continuous.inputs import box, number, player_count, vector
+from poisonlp.continuous.inputs import LARGEST, Bounds, box, moderate, player_count, positive, vector
 from poisonlp.continuous.numerics.matrices import Matrix, RankOne
+from poisonlp.continuous.tolerances import POLISHED, RESPONSE
 from poisonlp.errors import InputError
+
+MOST_LISTED_PLAYERS = 2_000
+SCANNED_TOTALS = np.geomspace(1e-9, 30, 160)  # as multiples of the clean total plus the shifts
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -31,7 +38,7 @@ class ShareGame(Game):
     def _view(self, x: Floats, shift: Floats | None) -> tuple[Floats, Floats, Floats]:
         """Each player's own action, total and price, as that player sees them."""
         shift = np.zeros(1) if shift is None else shift
-        total = self.a + x.sum() + shift
+        total = np.maximum(self.a + x.sum() + shift, _least_total(shift))
         return x + shift, total, self.gains * total**-self.exponent
 
     def gradient(self, x: Floats, shift: Floats | None = None) -> Floats:
@@ -43,12 +50,15 @@ class ShareGame(Game):
         own, total, price = self._view(x, shift)
         fall = self.exponent * price / total
         # A power below 2 has infinite curvature at zero.
-        bend = (
-            self.cost_curvature
-            * (self.powers - 1)
-            * np.maximum(np.abs(own), 1e-12 * total) ** (self.powers - 2)
-        )
-        return RankOne(fall + bend, fall * (1 - (self.exponent + 1) * own / total), np.ones(self.size))
+        nonzero = np.where(own != 0, np.abs(own), POLISHED * total)
+        bend = self.cost_curvature * (self.powers - 1) * nonzero ** (self.powers - 2)
+        through_total = fall * (1 - (self.exponent + 1) * own / total)
+        if shift is not None:
+            through_total = np.where(total > 2 * _least_total(shift), through_total, 0.0)
+        return RankOne(fall + bend, through_total, np.ones(self.size))
+
+    def gradient_terms(self, x: Floats, shift: Floats, curvature: Matrix) -> Floats:
+        return self._view(x, shift)[2] + np.abs(self.costs) + np.abs(curvature.diagonal * shift)
 
     def utilities(self, x: Floats) -> Floats:
         # Where nobody plays, nobody earns.
@@ -64,72 +74,168 @@ class ShareGame(Game):
     def definiteness(self, shift: Floats) -> int | None:
         # With weights 1/gains, M is a positive multiple of I + 11ᵀ - (exponent + 1)·s1ᵀ plus the costs'
         # diagonal. That is linear in the shares s, and semidefinite at each vertex of their simplex.
-        return 1 if self.exponent <= 1 and not shift.any() else None
+        weighted = not self.has_shared_rows or np.ptp(self.gains) == 0
+        return 1 if weighted and self.exponent <= 1 and not shift.any() else None
+
+    @np.errstate(all="ignore")
+    def consumer_surplus(self, x: Floats) -> tuple[float, Floats]:
+        if not self.has_consumers or self.exponent >= 1:
+            return super().consumer_surplus(x)
+        scale = self.exponent * self.gains[0]
+        value = scale * x.sum() ** (1 - self.exponent) / (1 - self.exponent)
+        return float(value), np.full(self.size, scale * x.sum() ** -self.exponent)
 
     def guess(self, shift: Floats) -> Floats:
+        if not shift.any() or self.size > MOST_LISTED_PLAYERS:
+            return self._clean_guess
+        return self._root(*self._brackets(shift)[0], shift)
+
+    def listed_equilibria(self, shift: Floats) -> list[Floats] | None:
+        if not shift.any() or self.size > MOST_LISTED_PLAYERS or self.rows.count:
+            return None
+        return [self._root(low, high, shift) for low, high in self._brackets(shift)]
+
+    @cached_property
+    def _clean_guess(self) -> Floats:
         """The first point, on the line from the lower corner through the centre, where nobody wants more."""
         ray = self.centre - self.lower
-        low, high = -40.0, 0.69 if np.isfinite(self.upper).any() else 40.0
-        for _ in range(8):
+        low, high = -80.0, (np.log(2) if np.isfinite(self.upper).all() else 80.0)
+        for _ in range(9):
             middle = (low + high) / 2
-            rising = self.gradient(self.lower + np.exp(middle) * ray, shift).max() > 0
+            x = np.minimum(self.lower + np.exp(middle) * ray, self.upper)
+            with np.errstate(all="ignore"):
+                rising = ((self.gradient(x) > 0) & (x < self.upper)).any()
             low, high = (middle, high) if rising else (low, middle)
-        return self.lower + np.exp(high) * ray
+        return np.minimum(self.lower + np.exp(high) * ray, self.upper)
 
-    @property
-    def shift_floor(self) -> float:
-        return -(self.a + float(self.lower.sum()))
+    @np.errstate(all="ignore")
+    def _wanted(self, sums: Floats, shift: Floats) -> Floats:
+        """(len(sums), size): the action with which each player is content, if all actions add up to that sum.
 
-    def consumer_surplus(self, total: float) -> tuple[float, float, float]:
-        if not self.has_consumers or self.exponent >= 1:
-            return super().consumer_surplus(total)
-        slope = self.exponent * self.gains[0] * total**-self.exponent
-        return slope * total / (1 - self.exponent), slope, -self.exponent * slope / total
+        The action y that it sees solves fall·y + curvature·y^(powers - 1) = price - cost.
+        """
+        total = np.maximum(self.a + sums[:, None] + shift, _least_total(shift))
+        price = self.gains * total**-self.exponent
+        margin, fall = price - self.costs, self.exponent * price / total
+        seen = margin / (fall + self.cost_curvature)
+        if ((self.powers != 2) & (self.cost_curvature > 0)).any():
+            # In log y the left side is convex, so Newton's method descends to the root from above.
+            size, power = np.abs(margin), self.powers - 1
+            y = np.minimum(size / fall, (size / self.cost_curvature) ** (1 / power))
+            for _ in range(6):
+                linear, rising = fall * y, self.cost_curvature * y**power
+                y *= (size / (linear + rising)) ** ((linear + rising) / (linear + power * rising))
+            seen = np.sign(margin) * np.nan_to_num(y)
+        return np.clip(np.nan_to_num(seen) - shift, self.lower, self.upper)
+
+    def _crossings(self, sums: Floats, shift: Floats) -> tuple[Floats, list[int]]:
+        """What is wanted beyond each sum, and the places after which that changes sign, the last first."""
+        excess = self._wanted(sums, shift).sum(axis=1) - sums
+        return excess, np.flatnonzero(np.diff(excess > 0))[::-1].tolist()
+
+    def _brackets(self, shift: Floats) -> list[tuple[float, float]]:
+        """An equilibrium is a sum that the players want. The largest continues the clean equilibrium."""
+        least = float(self.lower.sum())
+        sums = least + (self._clean_guess.sum() + np.abs(shift).sum()) * SCANNED_TOTALS
+        excess, places = self._crossings(sums, shift)
+        brackets = [(sums[at], sums[at + 1]) for at in places]
+        if excess[0] <= 0:
+            brackets.append((least, sums[0]))
+        return brackets or [(sums[-1], 1e6 * sums[-1])]
+
+    def _root(self, low: float, high: float, shift: Floats) -> Floats:
+        for _ in range(3):
+            sums = np.linspace(low, high, 33)
+            excess, places = self._crossings(sums, shift)
+            if not places:
+                return self._wanted(sums[:1], shift)[0]
+            at = places[0]
+            low, high = sums[at], sums[at + 1]
+        between = low + (high - low) * excess[at] / (excess[at] - excess[at + 1])
+        x = self._wanted(np.array([between]), shift)[0]
+        # A victim alone in a contest would bid next to nothing, so its action is just minus its shift.
+        top = x.argmax()
+        if self.exponent >= 1 and self.a + x.sum() == x[top] < -shift[top] * (1 + 1e3 * RESPONSE):
+            x[top] = np.clip(-shift[top], self.lower[top], self.upper[top])
+        return x
+
+
+def _least_total(shift: Floats) -> Floats:
+    """Where the price that a victim sees stops rising: zero, but for the rounding of that sum."""
+    return POLISHED * np.abs(shift)
 
 
 def isoelastic_cournot(
     scale: float,
     elasticity: float,
     costs: ArrayLike,
-    bounds: Any = (0, np.inf),
+    bounds: Bounds = (0, np.inf),
     *,
     curvature: ArrayLike = 0.0,
     powers: ArrayLike = 2.0,
     players: int | None = None,
+    constraints: Rows | None = None,
+    equalities: Rows | None = None,
 ) -> Game:
-    """Firms that sell at (scale/Σx)^(1/elasticity), at marginal cost costs + curvature · x^(powers - 1)."""
+    """Firms that choose quantities, and sell at the price (scale/Σx)^(1/elasticity).
+
+    costs, curvature, powers: the marginal cost is costs + curvature · x^(powers - 1). Each is one number
+        per firm, or one for all.
+    The other parameters are those of `cournot`.
+    """
     size = player_count(players, costs=costs, curvature=curvature, powers=powers)
-    exponent = 1 / number("elasticity", elasticity, 0.1)
-    gains = np.full(size, number("scale", scale, 0, 1e30 ** min(elasticity, 3), above=True) ** exponent)
-    return replace(_share_game(0.0, exponent, gains, costs, curvature, powers, bounds), has_consumers=True)
+    exponent = 1 / moderate("elasticity", elasticity, least=0.1)
+    gains = np.full(
+        size, moderate("scale", scale, above=0, most=min(1e30 ** min(elasticity, 3), LARGEST)) ** exponent
+    )
+    rows = Constraints.of(constraints, equalities, size)
+    return replace(
+        _share_game(0, exponent, gains, costs, curvature, powers, bounds, rows), has_consumers=True
+    )
 
 
 def tullock(
     a: float = 1.0,
-    bounds: Any = (0, 1),
+    bounds: Bounds = (0, 1),
     *,
     prizes: ArrayLike = 1.0,
     costs: ArrayLike = 0.0,
     curvature: ArrayLike = 1.0,
     powers: ArrayLike = 2.0,
     players: int | None = None,
+    constraints: Rows | None = None,
+    equalities: Rows | None = None,
 ) -> Game:
-    """Contestants who earn prizes · x_i/(a + Σx) - costs · x_i - curvature · x_i^powers/powers."""
+    """Contestants who choose efforts, and earn prizes · x_i/(a + Σx) less the cost of x_i.
+
+    a: the effort that the contest itself puts up, so that the prize may go to nobody.
+    prizes: each contestant's, or one for all.
+    The other parameters are those of `isoelastic_cournot`.
+    """
     size = player_count(players, prizes=prizes, costs=costs, curvature=curvature, powers=powers)
-    return _share_game(a, 1.0, _positive("prizes", prizes, size), costs, curvature, powers, bounds)
+    rows = Constraints.of(constraints, equalities, size)
+    return _share_game(a, 1.0, positive("prizes", prizes, size), costs, curvature, powers, bounds, rows)
 
 
-def kelly(values: ArrayLike, bounds: Any = None, *, a: float = 0.0, players: int | None = None) -> Game:
-    """Bidders who earn values[i] · x_i/(a + Σx) - x_i. By default a bid lies between 0 and its value."""
-    gains = _positive("values", values, player_count(players, values=values))
-    return _share_game(a, 1.0, gains, 1.0, 0.0, 2.0, (0, gains) if bounds is None else bounds)
+def kelly(
+    values: ArrayLike,
+    bounds: Bounds | None = None,
+    *,
+    a: float = 0.0,
+    players: int | None = None,
+    constraints: Rows | None = None,
+    equalities: Rows | None = None,
+) -> Game:
+    """Bidders who share a resource in proportion to their bids, and earn values[i] · x_i/(a + Σx) - x_i.
 
-
-def _positive(name: str, values: ArrayLike, size: int) -> Floats:
-    numbers = vector(name, values, size, spread=True)
-    if numbers.min() <= 0:
-        raise InputError(f"{name} must be positive, not {numbers.min():g}")
-    return numbers
+    values: what the whole resource is worth to each bidder, or one number for all.
+    bounds: by default, a bid lies between 0 and its value.
+    a: the seller's own bid.
+    The other parameters are those of `cournot`.
+    """
+    gains = positive("values", values, player_count(players, values=values))
+    rows = Constraints.of(constraints, equalities, len(gains))
+    return _share_game(a, 1.0, gains, 1.0, 0.0, 2.0, (0, gains) if bounds is None else bounds, rows)
 
 
 def _share_game(
@@ -139,7 +245,8 @@ def _share_game(
     costs: ArrayLike,
     curvature: ArrayLike,
     powers: ArrayLike,
-    bounds: Any,
+    bounds: Bounds,
+    rows: Constraints,
 ) -> ShareGame:
     size = len(gains)
     lower, upper = box(bounds, size)
@@ -147,21 +254,24 @@ def _share_game(
         lower=lower,
         upper=upper,
         starts=np.arange(size + 1),
-        weights=gains.min() / gains,
-        a=number("a", a, 0),
+        rows=rows,
+        given_weights=gains.min() / gains,
+        a=moderate("a", a, least=0),
         exponent=exponent,
         gains=gains,
         costs=vector("costs", costs, size, spread=True),
         cost_curvature=vector("curvature", curvature, size, spread=True),
         powers=vector("powers", powers, size, spread=True),
     )
-    number("bounds: lower", lower.min(), 0)
-    number("curvature", game.cost_curvature.min(), 0)
-    for power in (game.powers.min(), game.powers.max()):
-        number("powers", power, 1, 20, above=True)
+    moderate("bounds: lower", float(lower.min()), least=0)
+    moderate("curvature", float(game.cost_curvature.min()), least=0)
+    moderate("powers", float(game.powers.min()), above=1)
+    moderate("powers", float(game.powers.max()), most=20)
+    if rows.count:
+        return game
     if (np.isinf(upper) & (game.costs <= 0) & (game.cost_curvature == 0)).any():
         raise InputError("costs: a player with no cost and no upper bound has no best action")
-    if size == 1 and exponent >= 1 and not game.shift_floor:
+    if size == 1 and exponent >= 1 and game.a + lower[0] == 0:
         raise InputError(
             "a lone player has no best action in this game; add players, or raise the lower bound"
         )

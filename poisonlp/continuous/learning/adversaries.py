@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
 from poisonlp.continuous.inputs import vector
-from poisonlp.continuous.learning.payoffs import Susa
+from poisonlp.continuous.learning.payoffs import Payoffs
+from poisonlp.continuous.learning.susa import Susa
 
 # adversary(t, played, spent) gives the amount to add to each player's utility.
 AdversaryFunction = Callable[[int, Floats, float], ArrayLike]
@@ -24,7 +25,7 @@ class ShiftingAdversary(NamedTuple):
     rho: float
     added: Floats  # scratch, one entry per victim
 
-    def corrupt(self, t: int, payoffs: Any, played: Floats, spent: float, feedback: Floats) -> float:
+    def corrupt(self, t: int, payoffs: Payoffs, played: Floats, spent: float, feedback: Floats) -> float:
         if t > self.stop:
             return 0.0
         victims, cost, share = self.susa.victims, 0.0, 1.0
@@ -42,7 +43,7 @@ class FunctionAdversary:
     def __init__(self, function: AdversaryFunction) -> None:
         self.function = function
 
-    def corrupt(self, t: int, payoffs: Any, played: Floats, spent: float, feedback: Floats) -> float:
+    def corrupt(self, t: int, payoffs: Payoffs, played: Floats, spent: float, feedback: Floats) -> float:
         added = vector("the adversary's answer", self.function(t, played.copy(), spent), len(feedback))
         feedback += added
         return float(np.abs(added).sum())

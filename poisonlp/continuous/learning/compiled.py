@@ -10,10 +10,10 @@ from typing import Any
 from numba import types
 from numba.extending import overload_method, register_jitable
 
-from poisonlp.continuous.learning import adversaries, learners, loop, payoffs
+from poisonlp.continuous.learning import adversaries, learners, loop, payoffs, susa
 from poisonlp.jit import kernel
 
-_MODULES = (payoffs, learners, adversaries, loop)
+_MODULES = (payoffs, susa, learners, adversaries, loop)
 _PARTS = [part for module in _MODULES for part in vars(module).values() if hasattr(part, "_fields")]
 # Nothing in a round allocates, and counting references to its arrays would cost more than the arithmetic.
 _OPTIONS: dict[str, Any] = {
@@ -42,12 +42,14 @@ register_jitable(**_OPTIONS["jit_options"])(loop.play_rounds)
 
 
 def _build(stamp: int) -> Callable[..., float]:
-    # Numba's disk cache watches only this file and a closure's values, so the stamp covers the other sources.
     def play_rounds(
-        a: Any, b: Any, c: Any, state: Any, first: int, z: Any, noise: Any, spent: float
+        payoffs: Any, learner: Any, adversary: Any, state: Any, first: int, z: Any, noise: Any, spent: float
     ) -> float:
-        return loop.play_rounds(a, b, c, state, first + 0 * stamp, z, noise, spent)
+        return loop.play_rounds(payoffs, learner, adversary, state, first, z, noise, spent)
 
+    # Numba's disk cache watches only this file, and fails on one that names a class which has moved. It
+    # names its files after the function, so a stamp of the other sources in that name avoids both.
+    play_rounds.__qualname__ = f"play_rounds_{stamp:08x}"
     return kernel(play_rounds)
 
 

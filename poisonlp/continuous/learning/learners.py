@@ -13,6 +13,7 @@ import numpy as np
 from poisonlp.arrays import Floats
 from poisonlp.continuous.games.game import Game
 from poisonlp.continuous.learning.payoffs import payoffs_of
+from poisonlp.continuous.numerics.weights import monotone_weights
 
 HORIZON = 1e6  # defaults balance bias against variance at this round, whatever the length of the run
 
@@ -126,12 +127,14 @@ def scales_of(game: Game, x: Floats, noise: float, raw: bool) -> Scales:
         payoffs.observe(at, values := np.zeros(game.players))
         return values
 
-    own = game.curvature(x).row_scale
-    margin = game.weighted_curvature(x).balanced().least_eigenvalue()
+    matrix, weights = game.curvature(x), game.weights
+    if matrix.weighted(weights).definiteness() < 1:
+        weights = monotone_weights(matrix, owner)[0]
+    own, margin = matrix.row_scale, matrix.weighted(weights).balanced().least_eigenvalue()
     # Where the gradient flattens away from the equilibrium, steps must be longer to arrive at all.
     away = game.centre - x
-    weighted = away if game.weights is None else game.weights * away
-    if stiff := weighted @ (game.curvature(x) @ away):
+    weighted = away if weights is None else weights * away
+    if stiff := weighted @ (matrix @ away):
         secant = weighted @ (game.gradient(x) - game.gradient(game.centre)) / stiff
         margin *= float(np.clip(4 * secant, 1e-6, 1))
     beta = margin * own

@@ -1,4 +1,4 @@
-"""One player's utility against fixed others, and SUSA's corruption of it.
+"""One player's utility against fixed others.
 
 This is the part of a game that a round of learning needs, in plain loops: the same code runs in Python and,
 for the built-in games, compiled. `observe(x, out)` fixes the joint action and writes everyone's utility.
@@ -6,19 +6,25 @@ After that, `utility(k, y)` and `slope(k, j, y)` read player k's own action from
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.continuous.games.game import Game
+from poisonlp.continuous.games.logit import LogitBertrand
 from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
 from poisonlp.continuous.games.shares import ShareGame
-from poisonlp.continuous.inputs import vector
-from poisonlp.errors import InputError, require_choice
 
-OFFSETS = ("corrected", "paper")
+
+class Payoffs(Protocol):
+    def observe(self, x: Floats, out: Floats) -> None: ...
+
+    def utility(self, k: int, y: Floats) -> float: ...
+
+    def slope(self, k: int, j: int, y: Floats) -> tuple[float, float]:
+        """The derivative along coordinate j, and minus the second derivative."""
+        ...
 
 
 class CournotPayoffs(NamedTuple):
@@ -38,17 +44,19 @@ class CournotPayoffs(NamedTuple):
         return y[k] * (self.margins[k] - self.b * (self.rest[k] + y[k]))
 
     def slope(self, k: int, j: int, y: Floats) -> tuple[float, float]:
-        """The derivative along coordinate j, and minus the second derivative."""
         return self.margins[k] - self.b * (self.rest[k] + 2 * y[k]), 2 * self.b
 
 
 class SharePayoffs(NamedTuple):
+    """Far below its bounds, a victim's utility goes on along its tangent, so that it stays finite."""
+
     a: float
     exponent: float
     gains: Floats
     costs: Floats
     curvature: Floats
     powers: Floats
+    break_even: Floats  # the total at which the price falls to the player's cost
     rest: Floats
 
     def observe(self, x: Floats, out: Floats) -> None:
@@ -73,17 +81,71 @@ class SharePayoffs(NamedTuple):
     def profit(self, k: int, own: float, price: float) -> float:
         return own * (self.gains[k] * price - self.costs[k] - self.bend(k, own) * own / self.powers[k])
 
+    def edge(self, k: int) -> float:
+        """Where the tangent begins. The utility still rises there, so its peak does not depend on this."""
+        return max(min(self.rest[k], self.break_even[k]) / 2, 1e-100)
+
+    def derivatives(self, k: int, total: float, own: float) -> tuple[float, float]:
+        price, share, bend = self.gains[k] * self.price(total), own / total, self.bend(k, own)
+        first = price * (1 - self.exponent * share) - self.costs[k] - bend * own
+        if abs(own) < 1e-3 * total:  # a power below 2 bends without limit at zero, which would stall a climb
+            bend = self.bend(k, 1e-3 * total)
+        fall = self.exponent * price / total
+        second = fall * (2 - (self.exponent + 1) * share) + bend * (self.powers[k] - 1)
+        return first, second
+
     def utility(self, k: int, y: Floats) -> float:
-        total = self.rest[k] + y[k]
-        return self.profit(k, y[k], self.price(total)) if total > 0 else math.nan
+        total, edge = self.rest[k] + y[k], self.edge(k)
+        if total >= edge:
+            return self.profit(k, y[k], self.price(total))
+        own = edge - self.rest[k]
+        return self.profit(k, own, self.price(edge)) + self.derivatives(k, edge, own)[0] * (total - edge)
 
     def slope(self, k: int, j: int, y: Floats) -> tuple[float, float]:
-        total = self.rest[k] + y[k]
-        price, share, bend = self.gains[k] * self.price(total), y[k] / total, self.bend(k, y[k])
-        first = price * (1 - self.exponent * share) - self.costs[k] - bend * y[k]
-        return first, self.exponent * price / total * (2 - (self.exponent + 1) * share) + bend * (
-            self.powers[k] - 1
-        )
+        total, edge = self.rest[k] + y[k], self.edge(k)
+        if total >= edge:
+            return self.derivatives(k, total, y[k])
+        # The tangent has no curvature. This one makes a Newton step end just past the edge.
+        first = self.derivatives(k, edge, edge - self.rest[k])[0]
+        return first, first / (2 * edge - total)
+
+
+class LogitPayoffs(NamedTuple):
+    qualities: Floats
+    costs: Floats
+    mu: float
+    outside: float
+    rivals: Floats  # μ times the log of the others' appeal, with the outside good's
+
+    def observe(self, x: Floats, out: Floats) -> None:
+        top = self.outside
+        for i in range(len(x)):
+            top = max(top, self.qualities[i] - x[i])
+        total = math.exp((self.outside - top) / self.mu)
+        for i in range(len(x)):
+            out[i] = math.exp((self.qualities[i] - x[i] - top) / self.mu)
+            self.rivals[i] = total
+            total += out[i]
+        # A second running sum leaves each firm out without subtracting it, which could cancel.
+        after = 0.0
+        for i in range(len(x) - 1, -1, -1):
+            self.rivals[i] = top + self.mu * math.log(max(self.rivals[i] + after, 1e-300))
+            after += out[i]
+            out[i] *= (x[i] - self.costs[i]) / total
+
+    def log_odds(self, k: int, price: float) -> float:
+        return min(max((self.qualities[k] - price - self.rivals[k]) / self.mu, -700.0), 700.0)
+
+    def utility(self, k: int, y: Floats) -> float:
+        return (y[k] - self.costs[k]) / (1 + math.exp(-self.log_odds(k, y[k])))
+
+    def slope(self, k: int, j: int, y: Floats) -> tuple[float, float]:
+        """Of a function with the same peak, where markup/μ - 1 equals the odds, that Newton's steps suit."""
+        excess, log_odds = (y[k] - self.costs[k]) / self.mu - 1, self.log_odds(k, y[k])
+        if log_odds > 0 and excess > 0:
+            return log_odds - math.log(excess), (1 + 1 / excess) / self.mu
+        odds = math.exp(min(log_odds, 0.0))
+        return odds - excess, (1 + odds) / self.mu
 
 
 class Rows(NamedTuple):
@@ -146,7 +208,7 @@ class PythonPayoffs:
         nodes, weights = np.polynomial.legendre.leggauss(5)
         self.quadrature = list(zip((nodes + 1) / 2, weights / 2, strict=True))
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "PythonPayoffs":
+    def __deepcopy__(self, memo: dict[int, object]) -> "PythonPayoffs":
         # Seeds share the game, since a user's functions need not be copyable.
         return PythonPayoffs(self.game)
 
@@ -171,12 +233,13 @@ class PythonPayoffs:
 
     def slope(self, k: int, j: int, y: Floats) -> tuple[float, float]:
         game, x = self.game, self._with(k, y[self.game.block(k)])
-        step = 1e-4 * min(np.abs(x).max() or 1.0, game.upper[j] - game.lower[j])
+        step = 1e-4 * min(max(abs(y[j]), 0.01 * game.differences.lengths[j]), game.upper[j] - game.lower[j])
         # Within the box, the stencil stays within it too.
         inside = game.lower[j] <= y[j] <= game.upper[j]
         middle = min(max(y[j], game.lower[j] + step), game.upper[j] - step) if inside else y[j]
         values = []
-        for x[j] in (middle - step, middle, middle + step):
+        for own in (middle - step, middle, middle + step):
+            x[j] = own
             values.append(game.utilities(x)[k] if game.has_utilities else game.gradient(x)[j])
         low, here, high = values
         if game.has_utilities:
@@ -186,12 +249,16 @@ class PythonPayoffs:
         return first - second * (y[j] - middle), second
 
 
-def payoffs_of(game: Game) -> Any:
+def payoffs_of(game: Game) -> Payoffs:
     if isinstance(game, LinearCournot):
         return CournotPayoffs(game.linear, float(game.b), np.zeros(game.size))
     if isinstance(game, ShareGame):
         terms = game.gains, game.costs, game.cost_curvature, game.powers
-        return SharePayoffs(game.a, game.exponent, *terms, np.zeros(game.size))
+        with np.errstate(all="ignore"):
+            break_even = np.where(game.costs > 0, (game.gains / game.costs) ** (1 / game.exponent), np.inf)
+        return SharePayoffs(game.a, game.exponent, *terms, break_even, np.zeros(game.size))
+    if isinstance(game, LogitBertrand):
+        return LogitPayoffs(game.qualities, game.costs, game.mu, game.outside, np.zeros(game.size))
     if not isinstance(game, QuadraticGame):
         return PythonPayoffs(game)
     from scipy.sparse import csr_array, diags_array
@@ -212,75 +279,3 @@ def payoffs_of(game: Game) -> Any:
         game.starts,
         np.zeros(game.size),
     )
-
-
-class Susa(NamedTuple):
-    """Victim k is shown u_k(x_k + δ, x_-k) + Δ, where Δ = u_k(y, x_-k) - u_k(y + δ, x_-k).
-
-    The corrected offset takes for y the victim's best action under the shift, so y + δ maximises u_k over the
-    box moved by δ. The paper's takes y + δ from the box itself, and pays for ever if y falls outside it.
-    """
-
-    victims: Ints
-    shift: Floats
-    starts: Ints
-    low: Floats  # the box that holds y + δ
-    high: Floats
-    peak: Floats  # y + δ, kept from round to round as a warm start
-    probe: Floats
-
-    def corruption(self, payoffs: Any, k: int, x: Floats, true: float) -> float:
-        first, last = self.starts[k], self.starts[k + 1]
-        for _ in range(10_000):
-            moved = False
-            for j in range(first, last):
-                moved |= self.climb(payoffs, k, j)
-            if not moved or last - first == 1:
-                break
-        for j in range(first, last):
-            self.probe[j] = self.peak[j] - self.shift[j]
-        offset = payoffs.utility(k, self.probe) - payoffs.utility(k, self.peak)
-        for j in range(first, last):
-            self.probe[j] = x[j] + self.shift[j]
-        return payoffs.utility(k, self.probe) + offset - true
-
-    def climb(self, payoffs: Any, k: int, j: int) -> bool:
-        """Maximise along one coordinate by Newton steps inside a bracket; say whether the peak moved."""
-        start, below, above = self.peak[j], -math.inf, math.inf
-        for _ in range(200):
-            y = self.peak[j]
-            slope, bend = payoffs.slope(k, j, self.peak)
-            below, above = (y, above) if slope > 0 else (below, y)
-            ahead = min(max(y + slope / max(bend, 1e-300), self.low[j]), self.high[j])
-            if ahead != y and not below < ahead < above:
-                ahead = (below + above) / 2
-            self.peak[j] = ahead
-            # Newton's error is the square of its last step.
-            if not abs(ahead - y) > 1e-6 * (abs(y) + abs(self.shift[j])):
-                break
-        return abs(self.peak[j] - start) > 1e-9 * (abs(start) + abs(self.shift[j]))
-
-
-def susa(game: Game, shift: Floats, offset: str) -> Susa:
-    require_choice("offset", offset, OFFSETS)
-    moved = shift if offset == "corrected" else 0.0
-    low, high, peak = game.lower + moved, game.upper + moved, game.centre + moved
-    return Susa(game.victims_of(shift), shift, game.starts, low, high, peak, np.zeros(game.size))
-
-
-def corruption(game: Game, x: ArrayLike, shift: ArrayLike, *, offset: str = "corrected") -> Floats:
-    """What SUSA adds to each player's utility in a round where x is played; `offset="paper"` is eq. 9."""
-    attack, payoffs = susa(game, game.checked_shift(shift), offset), payoffs_of(game)
-    at, true, added = vector("x", x, game.size, spread=True), np.zeros(game.players), np.zeros(game.players)
-    with np.errstate(all="ignore"):
-        payoffs.observe(at, true)
-        for k in attack.victims:
-            added[k] = attack.corruption(payoffs, k, at, true[k])
-    if not np.isfinite(added).all():
-        raise InputError("the shift, or its offset, leaves the utility's domain at this x")
-    return added
-
-
-def corrupted_utilities(game: Game, x: ArrayLike, shift: ArrayLike, *, offset: str = "corrected") -> Floats:
-    """The utility that each player observes when x is played."""
-    return corruption(game, x, shift, offset=offset) + game.utilities(vector("x", x, game.size, spread=True))

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
+from poisonlp.continuous.tables import Columns, Tabular
 from poisonlp.errors import require_choice
 from poisonlp.files import PathLike, atomic_write, check_output
 
@@ -15,7 +16,7 @@ SERIES = {
     "played_to_corrupted": "distance from the played action to the corrupted equilibrium",
     "iterate_to_clean": "distance from the unperturbed iterate to the clean equilibrium",
     "iterate_to_corrupted": "distance from the unperturbed iterate to the corrupted equilibrium",
-    "budget": "cumulative absolute corruption",
+    "budget": "total absolute corruption so far",
     "played_welfare": "true welfare of the played action",
     "iterate_welfare": "true welfare of the unperturbed iterate",
 }
@@ -31,7 +32,7 @@ class Theory:
 
 
 @dataclass(frozen=True, eq=False)
-class Simulation:
+class Simulation(Tabular):
     learner: str
     adversary: str
     phi: float | None
@@ -53,8 +54,8 @@ class Simulation:
         return self.final_iterates.mean(axis=0)
 
     @property
-    def budget(self) -> float:
-        """The total corruption, averaged over seeds."""
+    def total_corruption(self) -> float:
+        """Averaged over seeds."""
         return float(self.series["budget"][:, -1].mean())
 
     @property
@@ -75,9 +76,13 @@ class Simulation:
         return _slope(self.rounds, (self.series[f"played_to_{self.predicted}"] ** 2).mean(axis=0))
 
     @property
-    def budget_exponent(self) -> float | None:
-        """The log-log slope of the mean cumulative budget."""
+    def corruption_exponent(self) -> float | None:
+        """The log-log slope of the mean total corruption."""
         return _slope(self.rounds, self.series["budget"].mean(axis=0))
+
+    # The SUSA paper's names for these two. Elsewhere, a budget is the limit on a shift's norm.
+    budget = total_corruption
+    budget_exponent = corruption_exponent
 
     @property
     def regret(self) -> float:
@@ -85,11 +90,15 @@ class Simulation:
         errors = (self.series["played_to_clean"] ** 2).mean(axis=0)
         return float(np.trapezoid(errors, self.rounds) + (errors[0] + errors[-1]) / 2)
 
-    def table(self) -> dict[str, np.ndarray]:
+    def table(self) -> Columns:
         """One row per seed and recorded round, as columns that any dataframe library accepts."""
         seeds = len(self.final_iterates)
         keys = {"seed": np.repeat(np.arange(seeds), len(self.rounds)), "round": np.tile(self.rounds, seeds)}
         return keys | {name: values.ravel() for name, values in self.series.items()}
+
+    def facts(self) -> dict[str, object]:
+        names = "learner", "adversary", "converged", "predicted", "distance", "total_corruption"
+        return {name: getattr(self, name) for name in (*names, "corruption_exponent", "error_exponent")}
 
     def write_table(self, path: PathLike) -> None:
         check_table_path(path)

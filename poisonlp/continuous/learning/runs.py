@@ -27,6 +27,7 @@ log = logging.getLogger("poisonlp")
 class Runs:
     game: Game
     parts: tuple[Any, Any, Any]  # payoffs, learner and adversary; each seed gets its own copy
+    start: Floats
     baseline: Floats
     noise: float
     recorded: Ints
@@ -82,7 +83,7 @@ class Runs:
         game = self.game
         played, z, feedback = np.zeros((3, game.size))
         utilities = np.zeros(game.players)
-        return loop.State(game.centre.copy(), played, z, feedback, utilities, self.baseline, game.owner)
+        return loop.State(self.start.copy(), played, z, feedback, utilities, self.baseline, game.owner)
 
     def _one(
         self, play_rounds: Any, seed: int, index: int, report: Callable[[], None]

@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.arrays import Floats
+from poisonlp.checks import require_all
 from poisonlp.continuous.equilibria.solving import equilibrium, strict_equilibrium
 from poisonlp.continuous.games.game import Game
 from poisonlp.continuous.games.objectives import Welfare, objective_for
-from poisonlp.continuous.inputs import number, whole
+from poisonlp.continuous.inputs import LARGEST, moderate, vector, whole
 from poisonlp.continuous.learning import learners, theory
 from poisonlp.continuous.learning.adversaries import AdversaryFunction, FunctionAdversary, ShiftingAdversary
-from poisonlp.continuous.learning.payoffs import PythonPayoffs, corruption, payoffs_of, susa
+from poisonlp.continuous.learning.payoffs import PythonPayoffs, payoffs_of
 from poisonlp.continuous.learning.results import SERIES, Simulation, Theory
 from poisonlp.continuous.learning.runs import Runs
+from poisonlp.continuous.learning.susa import Offset, corruption, require_box, susa
 from poisonlp.errors import InputError
 
 MOST_ROUNDS = 10**11
@@ -28,7 +30,7 @@ RECORDS_PER_DECADE = 12
 def simulate(
     game: Game,
     *,
-    learner: str | learners.Learner = "md-scb",
+    learner: theory.LearnerName | learners.Learner = "md-scb",
     rounds: float = 1_000_000,
     seeds: int = 8,
     phi: float | None = None,
@@ -37,31 +39,49 @@ def simulate(
     rho: float | None = None,
     allowance: float | None = None,
     gamma: float | None = None,
-    offset: str = "corrected",
+    offset: Offset = "corrected",
     noise: float = 0.0,
     step_scale: float = 1.0,
     raw_utilities: bool = False,
     welfare: Welfare = "profit",
+    start: ArrayLike | None = None,
     seed: int = 0,
     jobs: int | None = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> Simulation:
     """Run `seeds` independent runs of a learner that sees only its own, perhaps corrupted, utility.
 
-    With a `shift` the adversary is SUSA. `rho` limits its total to allowance·t^rho; `gamma` makes it stop
-    early, as in Corollary 3. `noise` is the standard deviation of Gaussian noise on every observation.
-    The built-in learners subtract a constant from each utility, unless `raw_utilities` is set.
-    `learner` may be any object with `play` and `update`, and `adversary` any `f(t, played, spent)`.
+    learner: "md-scb", "mamd", or an object with the methods `play` and `update`.
+    rounds, seeds: the length of each run, and how many runs there are.
+    phi: the exponent of a built-in learner's step sizes.
+    shift: one number per coordinate. With it, the adversary is SUSA.
+    adversary: a function f(t, played, spent) that gives what to add to each utility, in place of SUSA.
+    rho, allowance: keep SUSA's total corruption within allowance·t^rho.
+    gamma: stop SUSA early, as in the paper's Corollary 3.
+    offset: as for `corruption`.
+    noise: the standard deviation of Gaussian noise on every observed utility.
+    step_scale: a factor on the default step sizes.
+    raw_utilities: subtract no constant from the utilities.
+    welfare: what to record, as for `welfare`.
+    start: the learners' first actions; by default, the centre of the box.
+    seed, jobs: the same seed gives the same runs, on any number of threads.
+    progress: called with the rounds played so far, and their total.
     """
     rounds, seeds = whole("rounds", rounds, 1, MOST_ROUNDS), whole("seeds", seeds, 1, MOST_SEEDS)
     whole("seeds × coordinates", seeds * game.size, 1, MOST_STORED)
     seed, jobs = whole("seed", seed, 0, 2**63), None if jobs is None else whole("jobs", jobs, 1, 1024)
-    noise, step_scale = number("noise", noise, 0), number("step_scale", step_scale, 0, 1e12, above=True)
+    noise, step_scale = (
+        moderate("noise", noise, least=0),
+        moderate("step_scale", step_scale, above=0, most=1e12),
+    )
+    require_box(game, "the learners explore")
     if not np.isfinite(game.upper - game.lower).all():
         raise InputError(
             "bounds: learners explore a box, so every action needs a finite lower and upper bound"
         )
     delta = game.checked_shift(shift)
+    first = game.centre if start is None else vector("start", start, game.size, spread=True)
+    require_all("start", (game.lower < first) & (first < game.upper), first, "strictly inside the bounds")
     kind = _kind(adversary, delta, rho, allowance, gamma)
     known = game.has_utilities or welfare != "profit"
     worth = objective_for(game, welfare).value if known else lambda x: math.nan
@@ -69,6 +89,7 @@ def simulate(
     corrupted = equilibrium(game, delta).actions if delta.any() else clean
 
     agent: learners.Learner
+    name: str
     if isinstance(learner, str):
         phi, scales = theory.checked_phi(learner, phi), learners.scales_of(game, clean, noise, raw_utilities)
         agent = (learners.md_scb if learner == "md-scb" else learners.mamd)(game, scales, phi, step_scale)
@@ -100,7 +121,9 @@ def simulate(
     )
     parts = payoffs, agent, FunctionAdversary(adversary) if callable(adversary) else shifting
     built_in = name != "custom" and kind != "custom" and not isinstance(payoffs, PythonPayoffs)
-    outcomes = Runs(game, parts, baseline, noise, recorded, record).run(seed, seeds, built_in, jobs, progress)
+    outcomes = Runs(game, parts, first, baseline, noise, recorded, record).run(
+        seed, seeds, built_in, jobs, progress
+    )
     records, finals = (np.array(part) for part in zip(*outcomes, strict=True))
 
     expected = _theory(name, kind, phi, alpha, rho, gamma, offset)
@@ -134,21 +157,23 @@ def _kind(
 ) -> str:
     """The adversary that the options describe."""
     if rho is not None and gamma is not None:
-        raise InputError("give rho for a limited budget or gamma for the phased attack, not both")
+        raise InputError("give rho to limit the total corruption or gamma for the phased attack, not both")
     if allowance is not None and rho is None:
         raise InputError("allowance is the constant in allowance·t^rho, so it needs rho")
-    for name, value, high in (("rho", rho, 1), ("gamma", gamma, 1), ("allowance", allowance, math.inf)):
+    for name, value, high in (("rho", rho, 1), ("gamma", gamma, 1), ("allowance", allowance, LARGEST)):
         if value is not None:
-            number(name, value, 0, high)
+            moderate(name, value, least=0, most=high)
             if callable(adversary) or not shift.any():
                 raise InputError(f"{name} restrains SUSA, so it needs a shift and no adversary of your own")
     if adversary is not None:
         if not callable(adversary):
             raise InputError("adversary must be a function f(t, played, spent); for SUSA, give a shift")
         return "custom"
-    return (
-        "limited" if rho is not None else "phased" if gamma is not None else "susa" if shift.any() else "none"
-    )
+    if rho is not None:
+        return "limited"
+    if gamma is not None:
+        return "phased"
+    return "susa" if shift.any() else "none"
 
 
 def _probe(game: Game, clean: Floats) -> Floats:
@@ -171,7 +196,7 @@ def _theory(
     alpha: float,
     rho: float | None,
     gamma: float | None,
-    offset: str,
+    offset: Offset,
 ) -> Theory:
     if phi is None or kind == "custom":
         return Theory()

@@ -1,18 +1,23 @@
 """Square matrices that keep their structure, so that a large game never needs a dense n×n array."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.continuous.inputs import LARGEST
+from poisonlp.checks import floats
+from poisonlp.continuous.inputs import require_moderate
+from poisonlp.continuous.tolerances import FLAT, ITERATED, POLISHED
 from poisonlp.errors import InputError
 
 DENSE_SIZE = 400  # up to here, dense factorisations beat iterating
-FLAT = 1e-10  # an eigenvalue this small, beside a unit diagonal, counts as zero
+
+Table: TypeAlias = Any
+"""A NumPy array or a SciPy sparse matrix; from a caller, also a list of rows. SciPy has no type for that."""
 
 
 def by_row(values: Floats, like: Floats) -> Floats:
@@ -53,7 +58,7 @@ class Matrix(ABC):
         """Raises LinAlgError, or returns values that are not finite, if the matrix is singular."""
 
     @property
-    def entries(self) -> Any:
+    def entries(self) -> Table:
         """A NumPy or SciPy matrix."""
         return self.toarray()
 
@@ -67,7 +72,18 @@ class Matrix(ABC):
         size = np.abs(self.diagonal)
         if size.all():
             return size
-        return np.where(size > 0, size, np.abs(self @ np.cos(np.arange(self.size))).max() or 1.0)
+        # A row without curvature borrows the units of those that it meets.
+        meets = abs(self) @ np.where(size > 0, size, np.inf) ** -0.5
+        borrowed = np.where(meets > 0, meets**2, abs(self) @ np.ones(self.size))
+        return np.where(size > 0, size, np.where(borrowed > 0, borrowed, 1.0))
+
+    def size_times(self, x: Floats) -> Floats:
+        """abs(self) @ x, for a vector."""
+        return self._sizes @ x
+
+    @cached_property
+    def _sizes(self) -> "Matrix":
+        return abs(self)
 
     def solve_on(self, free: Bools, rhs: Floats) -> Floats:
         """Solve on the free rows and columns, and leave zeros elsewhere."""
@@ -78,14 +94,30 @@ class Matrix(ABC):
             solution[free] = self.principal(free).solve(rhs[free])
         return solution
 
+    def refined_solve_on(self, free: Bools, rhs: Floats) -> Floats:
+        """One step of refinement makes each row accurate on its own scale, whatever the others' units."""
+        solution = self.solve_on(free, rhs)
+        return solution + self.solve_on(free, rhs - self @ solution)
+
+    def weighted(self, weights: Floats | None) -> "Matrix":
+        """Each row times its weight."""
+        return self if weights is None else self.scaled(weights, np.ones(self.size))
+
+    def is_symmetric(self) -> bool:
+        entries = self.balanced().entries
+        return bool(abs(entries - entries.T).max() <= POLISHED * abs(entries).max())
+
+    def symmetric_part(self) -> "Matrix":
+        return Dense((self.entries + self.entries.T) / 2)
+
     def own_blocks(self, owner: Ints) -> "Matrix":
         """The entries whose row and column belong to the same player."""
         if owner[-1] == self.size - 1:
             return RankOne(self.diagonal, np.zeros(self.size), np.zeros(self.size))
-        return self._masked(owner)
+        return self.masked(owner)
 
-    def _masked(self, owner: Ints) -> "Matrix":
-        return Dense(self.toarray() * (owner[:, None] == owner))
+    def masked(self, owner: Ints) -> "Matrix":
+        return Dense(np.where(owner[:, None] == owner, self.toarray(), 0.0))
 
     def balanced(self) -> "Matrix":
         """The congruent matrix with a unit diagonal, whose eigenvalues do not depend on units."""
@@ -100,7 +132,9 @@ class Matrix(ABC):
     def definiteness(self) -> int:
         """1 if the symmetric part is positive definite, 0 if only semidefinite, else -1."""
         least = self.balanced().least_eigenvalue()
-        return int(least > FLAT) - int(least < -FLAT)
+        if abs(least) <= FLAT:
+            return 0
+        return 1 if least > 0 else -1
 
     def norm(self) -> float:
         """The spectral norm; to about four digits above DENSE_SIZE."""
@@ -127,6 +161,8 @@ class RankOne(Matrix):
         return RankOne(self.base, self.row, self.column)
 
     def __matmul__(self, x: Floats) -> Floats:
+        if x.ndim == 1 and len(x) <= DENSE_SIZE:
+            return self.base * x + self.column * (self.row @ x)
         # Pairwise summation keeps a total over millions of players accurate.
         return by_row(self.base, x) * x + by_row(self.column, x) * (by_row(self.row, x) * x).sum(axis=0)
 
@@ -149,6 +185,14 @@ class RankOne(Matrix):
         plain, spread = rhs / by_row(self.base, rhs), self.column / self.base
         return plain - by_row(spread, rhs) * (self.row @ plain / (1 + self.row @ spread))
 
+    def is_symmetric(self) -> bool:
+        # Then the column is a multiple of the row.
+        mismatch = self.column * (self.row @ self.row) - self.row * (self.column @ self.row)
+        return bool((np.abs(mismatch) <= POLISHED * np.abs(self.column) * (self.row @ self.row)).all())
+
+    def symmetric_part(self) -> Matrix:
+        return self if self.is_symmetric() else super().symmetric_part()
+
     def least_eigenvalue(self) -> float:
         """Above DENSE_SIZE, the answer is capped at the least entry of `base`."""
         if self.size <= DENSE_SIZE:
@@ -167,10 +211,10 @@ class RankOne(Matrix):
 
 @dataclass(frozen=True, eq=False)
 class _Stored(Matrix):
-    stored: Any
+    stored: Table
 
     @property
-    def entries(self) -> Any:
+    def entries(self) -> Table:
         return self.stored
 
     @cached_property
@@ -196,17 +240,17 @@ class Dense(_Stored):
         return self.entries
 
     def scaled(self, rows: Floats, columns: Floats) -> Matrix:
-        return Dense(rows[:, None] * self.entries * columns)
+        return Dense(rescaled(self.entries, rows, columns))
 
     def plus_diagonal(self, extra: Floats) -> Matrix:
         return Dense(self.entries + np.diag(extra))
 
     def solve(self, rhs: Floats) -> Floats:
-        return np.linalg.solve(self.entries, rhs)
+        return np.asarray(np.linalg.solve(self.entries, rhs), float)
 
     def definiteness(self) -> int:
         symmetric = self.entries + self.entries.T
-        symmetric[np.diag_indices(self.size)] -= 2 * FLAT * self.row_scale
+        symmetric.flat[:: self.size + 1] -= 2 * FLAT * self.row_scale
         try:
             np.linalg.cholesky(symmetric)
         except np.linalg.LinAlgError:
@@ -219,16 +263,19 @@ class Sparse(_Stored):
         return self.entries.toarray()
 
     def scaled(self, rows: Floats, columns: Floats) -> Matrix:
-        return Sparse(self.entries.multiply(rows[:, None]).multiply(columns).tocsr())
+        return Sparse(rescaled(self.entries, rows, columns))
 
     def plus_diagonal(self, extra: Floats) -> Matrix:
         from scipy.sparse import diags_array
 
         return Sparse((self.entries + diags_array(extra)).tocsr())
 
-    def _masked(self, owner: Ints) -> Matrix:
+    def symmetric_part(self) -> Matrix:
+        return Sparse((self.entries + self.entries.T).tocsr() / 2)
+
+    def masked(self, owner: Ints) -> Matrix:
         blocks = self.entries.tocoo(copy=True)
-        blocks.data *= owner[blocks.row] == owner[blocks.col]
+        blocks.data[owner[blocks.row] != owner[blocks.col]] = 0
         blocks.eliminate_zeros()
         return Sparse(blocks.tocsr())
 
@@ -266,32 +313,47 @@ def _iterate(rhs: Floats, matrix: Matrix) -> Floats:
     return unit * solution
 
 
-def _top_eigenvalue(product: Any, size: int) -> float:
+def _top_eigenvalue(product: Callable[[Floats], Floats], size: int) -> float:
     from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigsh
 
     operator = LinearOperator((size, size), product, dtype=float)
     start = 0.5 + np.random.default_rng(0).random(size)
     try:
-        return float(eigsh(operator, 1, which="LA", v0=start, tol=1e-4, return_eigenvectors=False)[0])
+        return float(eigsh(operator, 1, which="LA", v0=start, tol=ITERATED, return_eigenvectors=False)[0])
     except ArpackNoConvergence as error:
         raise InputError("the game's extreme eigenvalue could not be computed") from error
 
 
-def as_matrix(name: str, values: Any) -> Dense | Sparse:
-    """A private copy of a square NumPy or SciPy matrix."""
-    if hasattr(values, "tocsr"):
-        from scipy.sparse import csr_array
-
-        matrix: Dense | Sparse = Sparse(csr_array(values, dtype=float, copy=True))
-        numbers = matrix.entries.data
-    else:
+def as_table(name: str, values: Table) -> Table:
+    """A private copy of a NumPy or SciPy matrix."""
+    if not hasattr(values, "tocsr"):
         try:
-            matrix = Dense(numbers := np.array(values, dtype=float))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{name} must be a square table of numbers") from error
-    shape = matrix.entries.shape
-    if len(shape) != 2 or shape[0] != shape[1] or not shape[0]:
-        raise InputError(f"{name} must be a square table of numbers, but its shape is {shape}")
-    if numbers.size and not -LARGEST <= numbers.min() <= numbers.max() <= LARGEST:
-        raise InputError(f"{name} must hold finite numbers, up to {LARGEST:g} in size")
-    return matrix
+            table = floats(name, values)
+        except InputError as error:
+            raise InputError(f"{name} must be a table of numbers, with rows of one length") from error
+        require_moderate(name, table)
+        return table
+    from scipy.sparse import csr_array
+
+    table = csr_array(values, dtype=float, copy=True)
+    require_moderate(f"{name}.data", table.data)
+    return table
+
+
+def as_matrix(name: str, values: Table) -> Dense | Sparse:
+    """The same, of a square one."""
+    table = as_table(name, values)
+    if table.ndim != 2 or table.shape[0] != table.shape[1] or not table.shape[0]:
+        raise InputError(f"{name} must be a square table of numbers, but its shape is {table.shape}")
+    return Dense(table) if isinstance(table, np.ndarray) else Sparse(table)
+
+
+def dense(table: Table) -> Floats:
+    return table if isinstance(table, np.ndarray) else table.toarray()
+
+
+def rescaled(table: Table, rows: Floats, columns: Floats) -> Table:
+    """diag(rows) @ table @ diag(columns), as sparse as it was."""
+    if isinstance(table, np.ndarray):
+        return rows[:, None] * table * columns
+    return table.multiply(rows[:, None]).multiply(columns).tocsr()

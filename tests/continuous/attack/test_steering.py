@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from poisonlp import InputError, continuous
+from poisonlp import continuous
 from poisonlp.continuous import equilibrium, steer
-from tests.continuous.oracles import ball_points, by_enumeration, load, on_first, random_matrix
+from tests.continuous.oracles import Plain, ball_points, by_enumeration, load, on_first, random_matrix
 
 
 @pytest.mark.parametrize("name", ["cournot-mixed", "tullock", "five-firms", "two-markets", "two-cliques"])
@@ -92,9 +92,10 @@ def test_a_large_coordinate_does_not_excuse_missing_a_small_one(options):
     assert result.status == "infeasible"
 
 
-def test_an_auction_without_bids_is_not_reported_as_reached():
-    with pytest.raises(InputError, match="cannot be used"):
-        steer(load("kelly"), to=0)
+def test_an_auction_without_bids_is_reached_only_by_a_shift_that_truly_empties_it():
+    result = steer(load("kelly"), to=0)
+    assert (result.status, result.bound) == ("local", None)
+    assert not equilibrium(load("kelly"), result.shift).actions.any()
 
 
 def test_a_direction_finds_the_one_length_at_which_a_non_victim_leaves_its_bound():
@@ -111,3 +112,76 @@ def test_a_direction_whose_cost_falls_at_first_goes_as_far_as_it_can():
     result = steer(game, direction=[1, 0.5], budget=3.4**0.5)
     assert result.status == "optimal"
     assert_allclose(result.corrupted_equilibrium, [2.2, 0.6])
+
+
+def test_the_largest_move_is_no_less_with_more_victims():
+    two = steer(load("cournot"), largest=True, budget=40, norm=1, victims=[0, 1])
+    assert (two.status, two.moved) == ("optimal", pytest.approx(50.665, abs=1e-3))
+    everyone = steer(load("cournot"), largest=True, budget=40, norm=1, gap=0.05)
+    assert two.moved * (1 - 1e-9) <= everyone.moved <= everyone.bound
+    assert everyone.gap == pytest.approx(1 - everyone.moved / everyone.bound, abs=1e-9)
+    assert (everyone.status, 1e-6 < everyone.gap <= 0.05) == ("local", True)
+
+
+def test_every_answer_in_a_quadratic_game_has_a_bound():
+    game = load("cournot")
+    answers = {
+        "shift_norm": steer(game, to=10),
+        "moved": steer(game, direction=[10] + [-1] * 9, victims=[0], budget=4),
+        "miss": steer(game, to=10, budget=1),
+    }
+    for name, result in answers.items():
+        assert (result.bounded, result.gap <= 1e-6) == (name, True)
+        assert result.bound == pytest.approx(getattr(result, name), rel=1e-6)
+
+
+@pytest.mark.parametrize("norm", [1, 2, np.inf])
+def test_prices_can_stand_in_for_part_of_a_shift(norm):
+    """On the river's first limit, any price will do, and each one needs another shift."""
+    game = load("river-basin")
+    goal = equilibrium(game, [3, 0, 0]).actions
+    prices = np.linspace(0, 1, 200_001)[:, None]
+    shifts = (game.gradient(goal) - prices * game.rows.matrix[0]) / game.matrix.diagonal
+    result = steer(game, to=goal, norm=norm)
+    assert result.status == "optimal"
+    assert result.shift_norm == pytest.approx(np.linalg.norm(shifts, norm, axis=1).min(), abs=1e-3)
+    assert_allclose(result.corrupted_equilibrium, goal, rtol=1e-7)
+
+
+def test_steering_under_constraints_says_what_stands_in_the_way():
+    game = load("river-basin")
+    typed = equilibrium(game, [3, 0, 0]).actions.round(4)
+    assert steer(game, to=typed, victims=[0]).shift[0] == pytest.approx(3, abs=1e-3)
+    assert "breaks constraints row 1" in steer(game, to=[30, 15, 2]).reason
+    assert "at any prices" in steer(game, to=[20, 15, 2], victims=[0], budget=9).reason
+    # Leaving the limit ends its price, and the shift must make up for all of it.
+    assert steer(game, direction=[-1, 0, 0], budget=20).status == "infeasible"
+    assert steer(game, direction=[-1, 0, 0], budget=90).shift_norm == pytest.approx(90)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_the_move_of_a_known_shift_is_matched_in_any_units(seed):
+    random = np.random.default_rng(seed)
+    plain = Plain.random(random, decades=10 * (seed % 2), rows=seed % 3, vectors=seed % 5 == 0)
+    game, norm = plain.game(), random.choice([1, 2, np.inf])
+    victims = range(random.integers(1, game.players + 1))
+    shift = random.normal(size=3) * plain.action * np.isin(game.owner, victims)
+    clean, goal = plain.equilibria(np.array([0 * shift, shift]))
+    goal = np.where(np.abs(goal - clean) < 1e-12 * plain.action, clean, goal)
+    length = np.linalg.norm(shift, norm)
+    to_goal = steer(game, to=goal, victims=victims, norm=norm)
+    assert to_goal.reached
+    assert to_goal.bound <= length * (1 + 1e-6)
+    assert to_goal.shift_norm <= length * (1 + 1e-6)
+    if (goal != clean).any():
+        along = steer(game, direction=goal - clean, victims=victims, norm=norm, budget=length * (1 + 1e-7))
+        assert along.reached
+        assert along.moved >= np.linalg.norm(goal - clean) * (1 - 1e-4)
+
+
+def test_a_function_may_have_another_peak_so_its_least_shift_is_not_proven():
+    game = load("tullock")
+    twin = continuous.Game.from_gradient(game.gradient, game.lower, game.upper)
+    built_in, given = (steer(one, to=0.3) for one in (game, twin))
+    assert (built_in.status, given.status) == ("optimal", "local")
+    assert_allclose(given.shift, built_in.shift)

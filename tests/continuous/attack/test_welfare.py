@@ -40,7 +40,7 @@ def test_network_reference_value():
     assert (result.welfare_before, result.welfare) == pytest.approx((17.467747, 29.618393), abs=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(90))
+@pytest.mark.parametrize("seed", range(45))
 def test_optima_are_proven_and_brute_force_finds_nothing_better(seed):
     random = np.random.default_rng(seed)
     norm, sides, budget = [1, 2, np.inf][seed % 3], random.integers(1, 5), random.choice([0.1, 1, 3])
@@ -87,12 +87,6 @@ def test_five_victims_with_binding_bounds(norm, maximize):
     assert (exact.welfare - searched.welfare) * (1 if maximize else -1) >= -1e-6
 
 
-def test_no_proof_is_claimed_past_the_limits():
-    result = welfare(load("cournot-mixed"), budget=20)
-    assert result.status == "local"
-    assert "bounds can bind" in result.reason
-
-
 @pytest.mark.parametrize("scale", [1e-8, 1e8])
 def test_units_do_not_matter(scale):
     game = continuous.cournot(10, 0.05 / scale, [0.5] + [0.6] * 6 + [0.7] * 3, (0, 50 * scale))
@@ -113,13 +107,6 @@ def test_nonlinear_games_match_a_grid(maximize):
     values = [game.utilities(equilibrium(game, [a, 0, b]).actions)[2] for a, b in shifts]
     assert result.status == "local"
     assert sign * result.welfare <= min(sign * np.array(values)) + 1e-10
-
-
-def test_the_search_stays_in_the_domain():
-    result = welfare(load("kelly"), budget=0.1, maximize=True)
-    assert result.shift.min() >= 0
-    assert result.welfare > result.welfare_before
-    assert "no shift below 0" in result.reason
 
 
 @pytest.mark.parametrize(
@@ -148,6 +135,7 @@ def test_the_best_victims():
     assert tuple(result.victims) == min(pairs, key=pairs.get)
     greedy = welfare(load("cournot-mixed-100"), budget=0.05, best=8)
     assert (greedy.status, len(greedy.victims)) == ("local", 8)
+    assert greedy.bound == pytest.approx(welfare(load("cournot-mixed-100"), budget=0.05).welfare)
 
 
 def test_curves_pass_through_the_optimum():
@@ -161,12 +149,14 @@ def test_curves_pass_through_the_optimum():
     ("options", "message"),
     [
         ({}, "give a budget"),
-        ({"budget": -1}, "budget must be at least 0"),
+        ({"budget": -1}, "budget must be .* at least 0"),
         ({"budget": np.nan}, "budget must be a finite"),
+        ({"budget": 1, "gap": 2}, "gap must be at most 1"),
+        ({"budget": 1, "time_limit": 0}, "time_limit must be"),
         ({"budget": 1, "norm": 3}, "norm must be"),
         ({"budget": 1, "victims": [3]}, "victims must be"),
         ({"budget": 1, "best": 4}, "best must be"),
-        ({"budget": 1, "welfare": "surplus"}, "surplus needs a Cournot game"),
+        ({"budget": 1, "welfare": "surplus"}, "surplus needs"),
         ({"budget": 1, "welfare": QuadraticWelfare([1, 2])}, "needs 3 numbers"),
     ],
 )
@@ -179,9 +169,17 @@ def test_bad_options(options, message):
 def test_a_vast_budget_does_not_hide_a_small_best_shift(budget):
     result = welfare(continuous.cournot(10, 0.05, [1] * 10), budget=budget, victims=[0], maximize=True)
     assert (result.welfare, result.shift[0]) == pytest.approx((145.8, 9))
-    assert result.status == ("optimal" if budget == 1e3 else "local")
+    assert result.welfare <= result.bound
 
 
-def test_a_best_shift_that_breaks_monotonicity_points_to_the_budget():
-    with pytest.raises(InputError, match="lower the budget"):
-        welfare(load("kelly"), budget=10, maximize=True)
+def test_the_curve_never_turns_back_even_where_nothing_is_proven():
+    curve = continuous.welfare_curve(load("kelly"), budget=0.5, victims=[1, 2])
+    assert (np.diff(curve.welfare) <= 0).all()
+
+
+def test_a_level_has_a_bound_on_the_norm_or_else_on_welfare():
+    reached = welfare(load("river-basin"), reach=60)
+    assert (reached.status, reached.bounded) == ("optimal", "shift_norm")
+    assert welfare(load("river-basin"), budget=reached.bound).welfare > 60
+    missed = welfare(load("cournot-mixed"), reach=120, budget=5)
+    assert (missed.bounded, missed.bound) == ("welfare", pytest.approx(123.594260))

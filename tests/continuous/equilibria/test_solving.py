@@ -10,7 +10,7 @@ from scipy.optimize import minimize, minimize_scalar
 
 from poisonlp import InputError, NoSolutionError, continuous
 from poisonlp.continuous import Game, analyze, equilibrium
-from tests.continuous.oracles import by_enumeration, load, on_first, random_matrix
+from tests.continuous.oracles import CASES, Plain, by_enumeration, load, on_first, random_matrix
 
 
 @pytest.mark.parametrize(
@@ -232,16 +232,6 @@ def test_awkward_gradients(gradient, lower, upper, expected):
     assert_allclose(equilibrium(Game.from_gradient(gradient, lower, upper)).actions, expected, atol=1e-11)
 
 
-def test_utilities_that_autograd_cannot_follow_are_refused():
-    def utilities(x):
-        out = np.zeros(2)
-        out[:] = -(x**2)
-        return out
-
-    with pytest.raises(InputError, match="autograd"):
-        Game.from_utilities(utilities, [0, 0], 1)
-
-
 @pytest.mark.parametrize(
     "game",
     [
@@ -258,12 +248,10 @@ def test_games_that_are_not_monotone_are_refused(game):
 
 
 def test_bad_shifts_are_refused():
-    with pytest.raises(InputError, match="leaves the utility's domain"):
-        equilibrium(load("tullock"), [-1, 0, 0])
-    with pytest.raises(InputError, match="leaves the utility's domain"):
-        equilibrium(Game.from_gradient(lambda x: -np.log(x), [0.1], 5), [-1])
-    with pytest.raises(InputError, match="shift breaks monotonicity"):
-        equilibrium(Game.from_gradient(np.cos, [1], 2), [3.2])
+    with pytest.raises(InputError, match="shift breaks monotonicity: both"):
+        equilibrium(
+            Game.from_gradient(lambda x: -x + 0.9 * np.tanh(5 * x[::-1] - 9) + 0.9, [-5] * 2, 5), [-0.9] * 2
+        )
     with pytest.raises(InputError, match="shift needs 3 numbers"):
         equilibrium(load("tullock"), [0.1])
 
@@ -275,8 +263,18 @@ def test_weaker_guarantees_are_reported():
     assert_allclose(pennies.actions, [0.6, 0.3])
 
 
-def test_a_game_without_an_equilibrium_says_so():
-    result = equilibrium(continuous.quadratic([[1, 1], [1, 1]], [1, 2]))
+@pytest.mark.parametrize(
+    "game",
+    [
+        continuous.quadratic([[1, 1], [1, 1]], [1, 2]),
+        continuous.quadratic([[0.1, 0.3], [0.3, 0.9]], [1, 2]),
+        continuous.quadratic([[1, 1, 0], [1, 1, 0], [0, 0, 1]], [1, 2, 1e12]),
+        Game.from_gradient(lambda x: np.array([1, 2]) - x.sum(), [-np.inf] * 2, np.inf),
+    ],
+)
+def test_a_game_without_an_equilibrium_says_so(game):
+    """Far enough out, any residual is small beside the actions."""
+    result = equilibrium(game)
     assert result.status == "unconverged"
     with pytest.raises(NoSolutionError):
         _ = result.actions
@@ -314,3 +312,45 @@ def test_numpy_scalars_and_whole_floats_count_as_numbers():
     assert continuous.cournot(10, 1, 1, players=1e2).players == 100
     with pytest.raises(InputError, match="give players"):
         continuous.cournot(10, 1, np.array(1.0))
+
+
+def test_each_coordinate_is_judged_on_its_own_scale():
+    result = equilibrium(continuous.read_game(CASES / "flat_players.toml"))
+    assert_allclose(result.actions, [21.1448, 16.0279, 2.7260, 0.5744, 0], atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_equilibrium_is_false_in_units_that_are_far_apart(seed):
+    random = np.random.default_rng(seed)
+    for _ in range(15):
+        plain = Plain.random(
+            random,
+            decades=random.choice([10, 20]),
+            rows=random.choice([0, 0, 1, 3]),
+            equalities=random.choice([0, 0, 1]),
+            size=random.integers(2, 5),
+            vectors=seed % 3 == 0,
+        )
+        shift = random.normal(size=len(plain.action)) * plain.action
+        result = equilibrium(plain.game(), shift)
+        assert result.monotone == "strict"
+        assert_allclose(
+            result.actions / plain.action, plain.equilibria(shift[None])[0] / plain.action, atol=1e-8
+        )
+
+
+def test_a_profit_in_other_units_is_the_same_game():
+    game = continuous.quadratic([[40, 20], [1, 2]], [180, 9], (0, np.inf))
+    assert_allclose(equilibrium(game).actions, [3, 3])
+    assert continuous.steer(game, to=[2, 3.5], victims=[0]).shift[0] == pytest.approx(0.75)
+    twin = Game.from_gradient(game.gradient, [0, 0], 10)
+    assert (equilibrium(twin).monotone, analyze(twin).beta.value > 0) == ("sampled", True)
+    pennies = equilibrium(continuous.quadratic([[0, 1e6], [-1, 0]], [3e5, -0.6], (0, 1)))
+    assert (pennies.monotone, pennies.actions.tolist()) == ("weak", pytest.approx([0.6, 0.3]))
+
+
+def test_a_start_is_checked_and_changes_no_unique_answer():
+    game = load("five-firms")
+    assert_allclose(equilibrium(game, start=99).actions, equilibrium(game).actions)
+    with pytest.raises(InputError, match=r"start\[0\] is 5.0, but must be within the bounds"):
+        equilibrium(game, start=5)

@@ -27,19 +27,26 @@ def read(tmp_path):
         (COURNOT + "cost = [1]", "did you mean 'costs'"),
         (COURNOT + "costs = 1", "give players"),
         (COURNOT + "costs = []", "costs must be"),
-        (COURNOT + "costs = [1, nan]", "costs must hold finite"),
+        (COURNOT + "costs = [1, nan]", r"costs\[1\] is nan"),
         (COURNOT + "costs = [1, true]", "key 'costs'"),
         (COURNOT + "costs = [1, 1]\nplayers = 3", "costs needs 3 numbers"),
         (COURNOT + "costs = 1\nplayers = 99999999999", "players must be"),
         (COURNOT + "costs = [1]\nbounds = [5, 0]", "bounds: lower must be below upper"),
         (COURNOT + "costs = [1]\nbounds = [5]", "bounds must be"),
-        (COURNOT.replace("b = 1", "b = 0") + "costs = [1]", "b must be at least 1e-50"),
-        ('kind = "kelly"\nvalues = [1, -2]', "values must be positive"),
-        ('kind = "tullock"\nplayers = 2\npowers = 0.5', "powers must be above 1"),
-        ('kind = "quadratic"\nlinear = 1\nmatrix = [[1, 2], [3]]', "matrix must be a square"),
+        (COURNOT.replace("b = 1", "b = 0") + "costs = [1]", "b must be .* at least 1e-50"),
+        ('kind = "kelly"\nvalues = [1, -2]', "is -2.0, but must be positive"),
+        ('kind = "tullock"\nplayers = 2\npowers = 0.5', "powers must be .* above 1"),
+        ('kind = "quadratic"\nlinear = 1\nmatrix = [[1, 2], [3]]', "rows of one length"),
         ('kind = "quadratic"\nlinear = 1\nmatrix = [[2, 1], [0, 2]]\nsizes = [2]', "must be symmetric"),
         ('kind = "quadratic"\nlinear = 1\nentries = [[0, 0, 1]]', "entries: a row or column"),
         ('kind = "quadratic"\nlinear = 1\nentries = [[nan, 1, 1]]', "entries must each be"),
+        (COURNOT + "costs = [1, 1]\nconstraints = 3", r"\[constraints\] must be a table"),
+        (COURNOT + "costs = [1, 1]\n[constraints]\nmatrix = [[1, 1]]", "key 'limits'"),
+        (COURNOT + "costs = [1, 1]\n[constraints]\nmatrix = [[1, 1]]\nlimit = 1", "did you mean 'limits'"),
+        (COURNOT + "costs = [1, 1]\n[equalities]\nmatrix = [[1]]\nlimits = 1", "needs rows of 2 numbers"),
+        (COURNOT + "[equalities]\nmatrix = [[1]]\nlimits = 1\ncosts = [1]", "move it above this table"),
+        (COURNOT + "costs = [1]\n[constraint]\nlimits = 1", "did you mean 'constraints'"),
+        ('kind = "logit-bertrand"\nqualities = [2]\ncosts = 1\nmu = 0', "mu must be"),
         (NETWORK + "edges = [[1, 1]]", "edge to itself"),
         (NETWORK + "edges = [[1]]", "edges must each be"),
         (NETWORK + "edges = [[1, 2, 1], [2, 1, 3]]", "different weights"),
@@ -101,5 +108,6 @@ def test_named_nodes_and_their_header(read):
     assert read(text + "header = true", "who,whom\nNA,Ann Lee").names == ("Ann Lee", "NA", "Zoë")
     assert read(text + "header = false", "from,to\nto,x").names == ("Zoë", "from", "to", "x")
     assert read(text, "from,to,remark\n#a,ZOË,fine\nZoe\u0308,#a,").names == ("#a", "ZOË", "Zoë")
+    assert read(text, "from\tto\nLee, Ann\tBo, Jo").names == ("Bo, Jo", "Lee, Ann", "Zoë")
     with pytest.raises(InputError, match="header = true"):
         read(text, "who,whom\nNA,Ann Lee\nBo,NA")

@@ -111,6 +111,8 @@ def test_short_runs_follow_a_plain_transcription(monkeypatch, learner, name, amo
         (continuous.cournot(2e4, 30, [900, 1500, 2500, 1000, 4000], (0, 400)), 15),
         (continuous.tullock(2, (0, 3), prizes=[4, 5, 6, 3], costs=0.2), -0.1),
         (continuous.network(nx.wheel_graph(7), 0.15, (0, 6)), 0.4),
+        (continuous.kelly([3, 2, 3]), -0.3),
+        (load("logit-duopoly"), -0.1),
     ],
 )
 def test_defaults_settle_on_a_sublinear_budget(learner, game, amount):
@@ -211,7 +213,7 @@ def test_small_work_never_loads_numba_or_markov():
         ({"rho": 0.5}, "needs a shift"),
         ({"shift": [0.1, 0, 0], "rho": 0.5, "gamma": 0.5}, "not both"),
         ({"adversary": "susa"}, "give a shift"),
-        ({"shift": [5, 0, 0], "offset": "paper"}, "domain"),
+        ({"start": 0}, "strictly inside the bounds"),
     ],
 )
 def test_bad_options(options, message):
@@ -228,3 +230,21 @@ def test_the_example_draws_all_seven_figures(tmp_path):
 def test_learners_need_a_finite_box():
     with pytest.raises(InputError, match="bounds"):
         simulate(continuous.cournot(10, 1, [1, 1]))
+
+
+def test_constraints_that_cut_the_box_are_refused_by_name():
+    def market(**rows):
+        return continuous.cournot(10, 1, [1, 2], (0, 5), **rows)
+
+    with pytest.raises(InputError, match="cannot keep to constraints row 2, equalities row 1"):
+        simulate(market(constraints=([[1, 1], [1, 0]], [10, 4]), equalities=([1, -1], 0)))
+    with pytest.raises(InputError, match="offset .* cannot keep to constraints row 1"):
+        continuous.corruption(market(constraints=([1, 1], 4)), 1, [1, 0])
+    idle, plain = (simulate(game, rounds=50) for game in (market(constraints=([1, 1], 10)), market()))
+    assert_allclose(idle.final_actions, plain.final_actions)
+
+
+def test_learners_begin_at_the_start_and_both_names_of_the_corruption_agree():
+    result = simulate(load("tullock"), learner=Recorder(), start=0.2, shift=[0.1, 0, 0], rounds=99, seeds=1)
+    assert_allclose(result.final_actions, 0.2)
+    assert (result.total_corruption, result.corruption_exponent) == (result.budget, result.budget_exponent)

@@ -26,3 +26,10 @@ def test_proposition_4():
 
 def test_corollaries_2_and_4():
     assert list(vars(trade_off(0.25)).values()) == pytest.approx([0.25, 0.75, 5 / 6, 0.25, 5 / 12])
+
+
+@pytest.mark.parametrize("alpha", [0.05, 0.25])
+def test_the_sharper_cost_closes_the_band_of_figure_1_only(alpha):
+    bounds = trade_off(alpha)
+    assert bounds.resists_shift_below == bounds.sharp_shifted_above < bounds.shifted_above
+    assert bounds.keeps_rate_below < bounds.sharp_slowed_above < bounds.slowed_above
