@@ -1,14 +1,17 @@
-"""Checks on a caller's values, which every layer words the same way."""
+"""Checks on a caller's values, which every layer words the same way. `--help` needs no NumPy."""
 
 import math
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from numbers import Real
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from poisonlp.arrays import Bools, Floats
 from poisonlp.errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from poisonlp.arrays import Bools, Floats
 
 
 def number(
@@ -22,17 +25,21 @@ def number(
     raise InputError(f"{name} must be a finite number {wanted}".rstrip() + f", not {value!r}")
 
 
-def floats(name: str, value: object) -> Floats:
+def floats(name: str, value: object) -> "Floats":
     """A private copy of the value, as an array of floats."""
+    import numpy as np
+
     try:
         return np.array(value, dtype=float, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from error
 
 
-def require_all(name: str, good: Bools, values: np.ndarray, wanted: str) -> None:
+def require_all(name: str, good: "Bools", values: "np.ndarray", wanted: str) -> None:
     """Name the first entry that is not good."""
     if not good.all():
+        import numpy as np
+
         place = np.unravel_index(good.argmin(), good.shape)
         index = f"[{', '.join(map(str, place))}]" if place else ""
         raise InputError(f"{name}{index} is {values[place]}, but must be {wanted}")

@@ -66,7 +66,8 @@ def equilibrium(
     shift: Shift = None,
     welfare: WelfareName = "profit",
     hessian: Annotated[
-        bool, typer.Option("--hessian", help="Also give the game Hessian at the clean equilibrium.")
+        bool,
+        typer.Option("--hessian", metavar=" ", help="Also give the game Hessian at the clean equilibrium."),
     ] = False,
     at: Annotated[
         str | None, typer.Option(metavar="X,..", help="Also give the corruption in a round with this play.")
@@ -116,7 +117,7 @@ def steer(
         ),
     ] = None,
     largest: Annotated[
-        bool, typer.Option("--largest", help="Move the equilibrium as far as the budget allows.")
+        bool, typer.Option("--largest", metavar=" ", help="Move the equilibrium as far as the budget allows.")
     ] = False,
     victims: Victims = None,
     budget: Budget = None,
@@ -162,7 +163,7 @@ def welfare(
     file: GameFile,
     welfare: WelfareName = "profit",
     maximize: Annotated[
-        bool, typer.Option("--maximize", help="Raise welfare; the default lowers it.")
+        bool, typer.Option("--maximize", metavar=" ", help="Raise welfare; the default lowers it.")
     ] = False,
     victims: Victims = None,
     budget: Budget = None,
@@ -252,7 +253,7 @@ def simulate(
     ] = 0.0,
     step_scale: Annotated[float, typer.Option(metavar="X", help="A factor on the default step sizes.")] = 1.0,
     raw_utilities: Annotated[
-        bool, typer.Option("--raw-utilities", help="Subtract no constant from the utilities.")
+        bool, typer.Option("--raw-utilities", metavar=" ", help="Subtract no constant from the utilities.")
     ] = False,
     welfare: WelfareName = "profit",
     start: Annotated[

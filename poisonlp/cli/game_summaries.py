@@ -164,11 +164,7 @@ def attack_fields(result: Steering | WelfareResult) -> dict[str, Any]:
 
 def _show_attack(game: Game, result: Steering | WelfareResult, norm: str, more: dict[str, Floats]) -> None:
     say(f"The shift's L{norm.replace('inf', '∞')} norm is {_number(result.shift_norm)}.")
-    if (
-        result.bound is not None
-        and result.gap is not None
-        and (result.gap > PROVEN or result.status == "infeasible")
-    ):
+    if result.gap is not None and result.gap > PROVEN:
         say(f"{_bound_in_words(result)} The gap is {100 * result.gap:.3g}%.")
     if result.reason:
         say(f"{'Not proven best' if result.status == 'local' else 'Why'}: {result.reason}.")

@@ -44,3 +44,15 @@ DEPENDENT = 1e-5
 
 GROWTH = 1e3
 """How far terms that cancel may outgrow a problem's constants, and still excuse a residual."""
+
+SEAM = 1e-10
+"""How far apart two tiles of the shifts may be and still touch. A bound allows for what lies between."""
+
+CONTENT = 1e-8
+"""A non-victim this near its best response at a goal may only be rounding, and proves nothing."""
+
+TRACED = 1e-4
+"""How far autograd's slope may be from a differenced one. That is far closer, so more means a lost term."""
+
+AGREEMENT = 1e-3
+"""How far a caller's solver may leave actions from their equilibrium. Its tolerances account for less."""

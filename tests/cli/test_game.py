@@ -172,3 +172,8 @@ def test_ctrl_c_stops_every_thread():
             assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
         finally:
             process.kill()
+
+
+def test_a_search_notes_only_what_concerns_its_answer(cli):
+    run = cli("game", "welfare", GAMES / "kelly.toml", "--budget", 1)
+    assert (run.code, run.err.count("note:")) == (0, 1)

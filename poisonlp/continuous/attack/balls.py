@@ -7,7 +7,7 @@ import numpy as np
 
 from poisonlp.arrays import Floats
 from poisonlp.continuous.numerics.intervals import Interval
-from poisonlp.continuous.tolerances import POLISHED
+from poisonlp.continuous.tolerances import BINDING, POLISHED
 from poisonlp.errors import InputError
 
 Norm: TypeAlias = float | Literal["1", "2", "inf"]
@@ -102,4 +102,4 @@ class Allowed:
         high = 5.0
         while excess(high) > 0:
             high *= 2
-        return self.fitted(shrunk(brentq(excess, -40, high, xtol=1e-10)))
+        return self.fitted(shrunk(brentq(excess, -40, high, xtol=BINDING)))

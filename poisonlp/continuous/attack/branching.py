@@ -14,6 +14,7 @@ from poisonlp.continuous.attack.presolve import enclose
 from poisonlp.continuous.attack.ranges import Ranges
 from poisonlp.continuous.attack.regions import Region
 from poisonlp.continuous.attack.relaxation import Side, lower_bound
+from poisonlp.continuous.attack.tiling import Tile, Tiling
 from poisonlp.continuous.attack.trials import Trials
 from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.tolerances import POLISHED
@@ -28,6 +29,7 @@ class _Node:
     allowed: Allowed
     sides: dict[int, Side]
     region: Region | None = None  # its parent's, if that had the same shifts
+    tile: Tile | None = None  # if it is confined to one
 
 
 @dataclass(eq=False)
@@ -43,6 +45,11 @@ class Tree:
 
     def plant(self, root: Region, bound: float) -> None:
         self._add(_Node(bound, root.allowed, {}, root))
+
+    def plant_tiles(self, tiling: Tiling) -> None:
+        allowed = self.trials.allowed
+        for tile in tiling.tiles.values():
+            self._add(_Node(tiling.bound(tile), allowed.within(tiling.shifts(tile)), {}, tile=tile))
 
     @property
     def bound(self) -> float:
@@ -82,7 +89,10 @@ class Tree:
             heapq.heappush(self._waiting, (node.bound, next(self._order), node))
 
     def _region(self, node: _Node) -> Region | None:
-        attacker = self.trials.attacker
+        attacker, tile = self.trials.attacker, node.tile
+        if tile is not None:
+            piece = tile.piece.moved(node.allowed.centre - tile.place * self.trials.allowed.box.width)
+            return Region.on_piece(piece, node.allowed, tile.facet_pairs)
         centre = attacker.settle(attacker.spread(node.allowed.centre), attacker.clean)
         if centre.error > POLISHED:
             return None
@@ -131,7 +141,7 @@ class Tree:
             Interval(box.low, np.where(is_cut, cut, box.high)),
             Interval(np.where(is_cut, cut, box.low), box.high),
         )
-        return [_Node(node.bound, node.allowed.within(half), node.sides) for half in halves]
+        return [replace(node, allowed=node.allowed.within(half), region=None) for half in halves]
 
 
 def _clashes(region: Region, mean: Floats) -> Floats:

@@ -92,10 +92,12 @@ def _on_piece(trials: Trials, trial: Trial) -> tuple[Floats, Floats | None]:
         trials.lengths(trial),
     )
     f = piece.objective(trials.objective, piece.levels_only(piece.per_shift) * lengths)
-    walls, room = piece.walls(lengths)
+    near = piece.walls(lengths)
     # Identical players have identical walls, and one of them will do.
-    distinct = np.unique(np.column_stack([room, walls]).round(11), axis=0, return_index=True)[1][:MOST_WALLS]
-    walls, room = walls[distinct], room[distinct]
+    distinct = np.unique(np.column_stack([near.room, near.rows]).round(11), axis=0, return_index=True)[1][
+        :MOST_WALLS
+    ]
+    walls, room = near.rows[distinct], near.room[distinct]
     move = _local_minimum(trials, f, shift / lengths, lengths, walls, room)
     stopped = room - walls @ move < BINDING
     stopped &= walls @ (f.g + f.H @ move) < 0

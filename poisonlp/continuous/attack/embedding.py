@@ -22,7 +22,7 @@ from poisonlp.continuous.games.quadratic import QuadraticGame
 from poisonlp.continuous.inputs import positive
 from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.numerics.matrices import Table
-from poisonlp.continuous.tolerances import PROVEN
+from poisonlp.continuous.tolerances import AGREEMENT, PROVEN
 from poisonlp.errors import InputError, NoSolutionError
 
 if TYPE_CHECKING:
@@ -32,7 +32,6 @@ Parts: TypeAlias = "tuple[cp.Expression, cp.Expression, list[cp.Constraint]]"
 """The victims' shifts, the actions with the prices, and the constraints."""
 
 DEFAULT_REACH = 10  # times a coordinate's own size, where the bounds do not say what shift is enough
-AGREEMENT = 1e-3  # of the terms of a best response; a solver's tolerances account for less
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,10 +118,10 @@ def _default_reach(attacker: Attacker) -> Floats:
 def _on_piece(piece: Piece, reach: Floats) -> Parts:
     import cvxpy as cp
 
-    u, (walls, room) = cp.Variable(len(reach), name="scaled_shift"), piece.walls(reach)
+    u, walls = cp.Variable(len(reach), name="scaled_shift"), piece.walls(reach)
     constraints: list[cp.Constraint] = [u >= -1, u <= 1]
-    if len(room):
-        constraints.append(walls @ u <= room)
+    if len(walls.room):
+        constraints.append(walls.rows @ u <= walls.room)
     return cp.multiply(reach, u), piece.point.z + piece.levels_only(piece.per_shift * reach) @ u, constraints
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from poisonlp.continuous.attack.effort import Effort
+from poisonlp.continuous.attack.proofs import MET
 from poisonlp.continuous.attack.ranges import saturating_budget
 from poisonlp.continuous.attack.search import Found
 from poisonlp.continuous.attack.victims import Minimiser
@@ -15,6 +16,7 @@ from poisonlp.continuous.tolerances import FLAT, PROVEN, ROUNDING
 
 QUICK_SHARES = 12  # a search that only looks for the budget gets this share of the effort
 WIDEST = 1e4  # with no budget, how many times the actions' size is searched
+MOST_IMPROVEMENTS = 2  # that a proof may turn up, before a wider gap is tried
 FALLBACK_GAPS = (1e-4, 1e-2, 0.1, 0.3, 0.6, 0.9)
 
 
@@ -22,11 +24,13 @@ FALLBACK_GAPS = (1e-4, 1e-2, 0.1, 0.3, 0.6, 0.9)
 class Reached:
     found: Found
     least_norm: float | None  # no shorter shift reaches the level
+    doubt: str  # why that bound is no higher
 
 
 @dataclass(frozen=True, eq=False)
 class Missed:
-    found: Found  # the closest attempt, whose bound covers every allowed shift
+    found: Found  # the closest attempt, whose bound covers the shifts that were searched
+    ceiling: float | None  # their greatest norm, if longer ones are allowed and may do more
 
 
 @dataclass(eq=False)
@@ -42,7 +46,7 @@ class LevelSearch:
         attacker = self.minimiser.attacker
         game = attacker.game
         if self._shortfall(0.0) <= 0:
-            return Reached(self._tried[0.0], 0.0)
+            return Reached(self._tried[0.0], 0.0, "")
         if isinstance(game, QuadraticGame):
             box = Interval(game.lower, game.upper)
             limit = min(limit, saturating_budget(game, attacker.movable, attacker.ball, box))
@@ -60,34 +64,33 @@ class LevelSearch:
                 high, self.effort.share(1), starts=self._starts(high)
             )
             if self._shortfall(high) > 0:
-                return Missed(closest if np.isfinite(limit) else _unbounded(closest, ceiling))
+                return Missed(closest, None if np.isfinite(limit) else ceiling)
         return self._proven()
 
     def _proven(self) -> Reached:
         gaps = [0.9 * self.effort.gap, *(gap for gap in FALLBACK_GAPS if gap > self.effort.gap)]
-        found, share = self._crossing(), 2
-        for _ in range(20):
-            if not gaps:
-                break
+        found, share, improvements = self._crossing(), 2, 0
+        while gaps:
             less = self._norm(found) * (1 - gaps[0])
             below = self.minimiser(
                 less, self.effort.share(share), starts=self._starts(less), level=self._goal
             )
             self._tried[less] = below
             if self._shortfall(less) <= 0:
-                found = self._crossing()
+                found, improvements = self._crossing(), improvements + 1
+                if improvements <= MOST_IMPROVEMENTS:
+                    continue
             elif below.bound == -np.inf:
-                return Reached(Found(found.trial, found.before, -np.inf, 0.0, below.doubt), None)
+                return Reached(found, None, below.doubt)
             elif below.bound > self._goal:
-                return Reached(Found(found.trial, found.before, found.bound, 0.0, self._doubt(gaps[0])), less)
-            else:
-                gaps, share = gaps[1:], 2 * len(FALLBACK_GAPS)
-        return Reached(Found(found.trial, found.before, found.bound, 0.0, self._doubt(1.0)), 0.0)
+                return Reached(found, less, self._doubt(gaps[0]))
+            gaps, share = gaps[1:], 2 * len(FALLBACK_GAPS)
+        return Reached(found, 0.0, self._doubt(1.0))
 
     def _doubt(self, gap: float) -> str:
         if gap <= self.effort.gap:
-            return "the gap that was asked for is met"
-        return "a smaller shift is not ruled out; a longer time limit would continue the search"
+            return MET
+        return "a smaller shift is not ruled out; asking for a gap or for more time would continue the search"
 
     def _crossing(self) -> Found:
         """The shortest shift that quick searches find to reach the level."""
@@ -125,8 +128,3 @@ class LevelSearch:
             quick = Effort(thoroughness=1 / QUICK_SHARES)
             self._tried[budget] = self.minimiser(budget, quick, starts=self._starts(budget), prove=False)
         return self._tried[budget].trial.value - self._goal
-
-
-def _unbounded(found: Found, ceiling: float) -> Found:
-    doubt = found.doubt if found.gap is None else f"no budget up to {ceiling:g} was found to reach the level"
-    return Found(found.trial, found.before, -np.inf, found.rounding, doubt)

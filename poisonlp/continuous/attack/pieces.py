@@ -6,7 +6,7 @@ values are affine in the shift and in changes of the nonbasic ones. While no non
 bounds and rows bind.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,16 @@ from poisonlp.continuous.numerics.newton import Point
 from poisonlp.continuous.tolerances import ROUNDING
 
 MOST_ENTRIES = 30_000_000  # of the tableau's dense columns
+
+
+@dataclass(frozen=True, eq=False)
+class Walls:
+    """rows @ u <= room. Each is the low (-1) or the high (1) limit of one pair's basic value."""
+
+    rows: Floats
+    room: Floats
+    pairs: Ints
+    sides: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,15 +104,24 @@ class Piece:
         """Changes in the basic values, as changes in z."""
         return np.where(self.free[:, None], columns, 0.0)
 
-    def walls(self, lengths: Floats) -> tuple[Floats, Floats]:
-        """Rows G u <= h that keep a change of lengths·u in the shift on this piece, for |u| <= 1."""
+    def walls(self, lengths: Floats) -> Walls:
+        """Those that a change of lengths·u in the shift can meet, for |u| <= 1."""
         changes = self.per_shift * lengths
         rows = np.vstack([-changes, changes])
         room = np.concatenate([self.basic - self.limits.low, self.limits.high - self.basic])
         reach = np.abs(rows).sum(axis=1)
-        near = (reach > np.tile(self.rounding, 2)) & (reach > room)
+        near = np.flatnonzero((reach > np.tile(self.rounding, 2)) & (reach > room))
         sizes = np.linalg.norm(rows[near], axis=1)
-        return rows[near] / sizes[:, None], np.maximum(room[near], 0) / sizes
+        is_high, pairs = np.divmod(near, len(changes))
+        return Walls(
+            rows[near] / sizes[:, None], np.maximum(room[near], 0) / sizes, pairs, np.where(is_high, 1, -1)
+        )
+
+    def moved(self, change: Floats) -> "Piece":
+        """The same piece, seen from where this change in the shift leads. That may be outside it."""
+        basic, point = self.basic + self.per_shift @ change, self.point
+        z, fields = np.where(self.free, basic, point.z), np.where(self.free, 0.0, basic)
+        return Piece(self.game, self.movable, replace(point, z=z, field=fields), self._columns)
 
     def objective(self, objective: Objective, moves: Floats) -> Quadratic:
         """Its change, where z changes by `moves` @ w."""

@@ -1,8 +1,8 @@
 """A lower bound on a quadratic objective in a quadratic game, and the shifts that are met on the way.
 
 The bound is the first of these that closes the gap, or else the best of them: a closed form, if no bound or
-row can start or stop binding; a mixed-integer program, for a linear objective; branch and bound; and
-monotonicity alone.
+row can start or stop binding; a mixed-integer program, for a linear objective; a list of all pieces, for a
+few victims; branch and bound; and monotonicity alone.
 """
 
 from dataclasses import dataclass
@@ -11,26 +11,31 @@ from functools import cached_property
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from poisonlp.arrays import Floats
 from poisonlp.continuous.attack import closed_forms
 from poisonlp.continuous.attack.branching import Tree
 from poisonlp.continuous.attack.descent import improve
+from poisonlp.continuous.attack.effort import DEFAULT_WORK
 from poisonlp.continuous.attack.exploration import downhill, explore
 from poisonlp.continuous.attack.pieces import Piece
 from poisonlp.continuous.attack.presolve import enclose
 from poisonlp.continuous.attack.ranges import Ranges
 from poisonlp.continuous.attack.regions import Region
 from poisonlp.continuous.attack.relaxation import first_work
+from poisonlp.continuous.attack.tiling import Tiling
 from poisonlp.continuous.attack.trials import Trials
-from poisonlp.continuous.tolerances import SOLVED
+from poisonlp.continuous.tolerances import SEAM, SOLVED
 
 MOST_CLOSED_SIDES = 2_000
+QUICK_SIDES = 200  # up to here, looking for a closed form pays even where no proof is wanted
 MOST_UNKNOWNS = 800  # of a region that is relaxed
 FEW_SIDES = 6  # with so few victims' coordinates, a few times the work nearly always ends in a proof
 FEW_SIDES_FACTOR = 4
+FEW_PAIRS = 20  # the tree often settles so small a region at once, so it goes before the tiles
+FIRST_WORK = (0.01, 0.01, 0.03, 0.1, 0.3, 1.5)  # for that, by the number of coordinates
+MOST_TILING_WORK = 120.0  # even with no limit, the tree gets its turn
 
 MET = "the gap that was asked for is met"
-STOPPED = "the search stopped early; asking for a gap or a time limit would continue it"
+STOPPED = "the search stopped early; asking for a gap or for more time would continue it"
 
 
 @dataclass(eq=False)
@@ -48,8 +53,10 @@ class Proof:
     def rounding(self) -> float:
         trials = self.trials
         at_points = max(trials.rounding(trials.unshifted), trials.rounding(trials.best))
-        # An objective that stays at zero has no size of its own to be measured against.
-        return at_points or (SOLVED * self._natural_size if self.has_explored else 0.0)
+        if not self.has_explored or trials.unshifted.value - trials.best.value > at_points:
+            return at_points
+        # Where no shift helps, the gap has no fall to be a share of.
+        return max(at_points, SOLVED * self._natural_size)
 
     @cached_property
     def _natural_size(self) -> float:
@@ -77,17 +84,19 @@ class Proof:
     def run(self, prove: bool) -> str:
         """Raise the bound as far as the effort allows, and say what stopped it."""
         trials, allowed = self.trials, self.trials.allowed
-        region = enclose(self.ranges, allowed, trials.attacker.clean, work=trials.effort.available)
+        region = None
+        if prove or len(allowed.centre) <= QUICK_SIDES:
+            region = enclose(self.ranges, allowed, trials.attacker.clean, work=trials.effort.available)
         if region is not None and region.is_one_piece:
             self._closed_form(region.piece)
         if self.is_done:
             return MET
         improve(trials, downhill(trials), 20)
-        doubt = "too many bounds or rows can start or stop binding, so only monotonicity bounds the answer"
-        if region is not None and prove:
+        doubt = STOPPED
+        if prove:
             # These matrices are too small to share among threads.
             with threadpool_limits(1):
-                doubt = self._search(region) or doubt
+                doubt = self._search(region)
         self._explore()
         if prove and not self.is_done:
             self.bound = max(self.bound, self.ranges.bound(trials.objective, allowed))
@@ -108,36 +117,61 @@ class Proof:
             trials.at(budget * least.point)
             self.bound = max(self.bound, trials.unshifted.value + least.bound)
 
-    def _search(self, region: Region) -> str | None:
+    def _search(self, region: Region | None) -> str:
         trials, effort = self.trials, self.trials.effort
-        f = region.objective(trials.objective)
-        is_polyhedral = region.allowed.ball.norm != 2 or not region.allowed.ball_cuts
-        if is_polyhedral and not f.H.any():
-            self._mixed_integer(region, f.g)
-        if len(f.g) > MOST_UNKNOWNS:
-            return None
-        if self.is_done or not effort.affords(first_work(region)):
-            return STOPPED
-        tree = Tree(trials, self.ranges, self.enough)
-        tree.plant(region, self.bound)
-        self._grow(tree)
-        is_close = trials.best.value - self.bound < (trials.unshifted.value - self.bound) / 2
-        if is_close and len(region.shift) <= FEW_SIDES:
-            effort.extend(FEW_SIDES_FACTOR * effort.spent)
-            self._grow(tree)
+        tree, sides = None, len(trials.attacker.movable)
+        if region is not None:
+            self._mixed_integer(region)
+            if len(region.box.low) <= MOST_UNKNOWNS:
+                tree = Tree(trials, self.ranges, self.enough)
+                tree.plant(region, self.bound)
+        if sides <= FEW_SIDES:
+            effort.extend(FEW_SIDES_FACTOR * max(effort.work, 0))
+            if tree is not None and region is not None and len(region.pairs) <= FEW_PAIRS:
+                self._grow(tree, FIRST_WORK[sides - 1])
+            self._by_tiles()
+        if tree is None or region is None:
+            return "too many bounds or rows can start or stop binding, so only monotonicity bounds the answer"
+        if effort.affords(first_work(region)):
+            self._grow(tree, DEFAULT_WORK if np.isfinite(effort.work) else np.inf)
+            if trials.best.value - self.bound < (trials.unshifted.value - self.bound) / 10:
+                self._grow(tree, np.inf)
         return STOPPED if tree.is_open else "rounding errors left a gap between the value and its bound"
 
-    def _grow(self, tree: Tree) -> None:
-        while tree.is_open and not self.trials.effort.is_spent():
+    def _grow(self, tree: Tree, work: float, margin: float = 0.0) -> None:
+        effort = self.trials.effort
+        end = effort.spent + work
+        while tree.is_open and not self.is_done and not effort.is_spent() and effort.spent < end:
             tree.step()
-            self.bound = max(self.bound, tree.bound)
-            self._explore()
+            self.bound = max(self.bound, tree.bound - margin)
+            if tree.is_open and not margin:
+                self._explore()
 
-    def _mixed_integer(self, region: Region, cost: Floats) -> None:
+    def _by_tiles(self) -> None:
+        trials, effort = self.trials, self.trials.effort
+        if self.is_done or not trials.allowed.box.width.all():
+            return
+        tiling = Tiling(trials, self.ranges.game)
+        if not tiling.complete(min(0.8 * effort.available, MOST_TILING_WORK)):
+            return
+        slopes = [trials.objective.gradient(tile.piece.point.x) for tile in tiling.tiles.values()]
+        margin = SEAM * self.ranges.sensitivity(trials.allowed, np.abs(slopes).max(axis=0))
+        tree = Tree(trials, self.ranges, lambda: min(self.enough() + margin, self._halfway()))
+        tree.plant_tiles(tiling)
+        self._grow(tree, DEFAULT_WORK, margin)
+        self.bound = max(self.bound, tree.bound - margin)
+
+    def _halfway(self) -> float:
+        """No tree can reach the best value itself."""
+        return (self.enough() + self.trials.best.value) / 2
+
+    def _mixed_integer(self, region: Region) -> None:
+        trials, f = self.trials, region.objective(self.trials.objective)
+        if f.H.any() or (region.allowed.ball.norm == 2 and region.allowed.ball_cuts):
+            return
         from poisonlp.continuous.attack import mixed_integer
 
-        trials = self.trials
-        solved = mixed_integer.minimise(region, cost, trials.effort)
+        solved = mixed_integer.minimise(region, f.g, trials.effort)
         if solved.w is not None:
             improve(trials, trials.at(region.shift_at(solved.w)), 20)
         self.bound = max(self.bound, trials.unshifted.value + solved.bound)

@@ -106,6 +106,11 @@ class Ranges:
             gain = np.sqrt((size @ ones).max() * (size.T @ ones).max())
         return float(on_box if allowed.ball.norm == np.inf else min(on_box, gain * longest))
 
+    def sensitivity(self, allowed: Allowed, slope: Floats) -> float:
+        """If each shift changes by at most a share of its range, slope·x does by that share of this."""
+        radius = self._radius(replace(allowed, ball=Ball(np.inf)))
+        return 2 * radius * float(np.linalg.norm(slope / np.sqrt(self._floor)))
+
     def actions(self, allowed: Allowed, centre: Point) -> Interval:
         """`centre` is the equilibrium under the centre of the allowed shifts."""
         if self.game.size <= MOST_INVERTED:

@@ -72,6 +72,15 @@ class Region:
             field_range=Interval.where(free, nonbasic, basic),
         )
 
+    @staticmethod
+    def on_piece(piece: Piece, allowed: Allowed, pairs: Ints) -> "Region":
+        """The allowed shifts that these pairs' walls keep on a piece, which is seen from their centre."""
+        none = np.zeros(len(pairs))
+        reached = (allowed.change(piece.per_shift[pairs]) + piece.basic[pairs]).widened(piece.rounding[pairs])
+        limits = piece.limits[pairs]
+        basic = Interval(limits.nearest(reached.low), limits.nearest(reached.high))
+        return Region.of(piece, allowed, pairs, Interval(none, none), basic, np.zeros(0, int))
+
     @property
     def bounds(self) -> Interval:
         return self.piece.bounds[self.pairs]

@@ -19,10 +19,12 @@ from poisonlp.continuous.attack.trials import Attacker, Trial, Trials
 from poisonlp.continuous.equilibria.solving import solved_point
 from poisonlp.continuous.games.objectives import Objective
 from poisonlp.continuous.games.quadratic import QuadraticGame
+from poisonlp.continuous.games.shares import ShareGame
 from poisonlp.continuous.numerics.intervals import Interval
-from poisonlp.continuous.tolerances import PROVEN
+from poisonlp.continuous.tolerances import POLISHED, PROVEN
 from poisonlp.errors import InputError, NoSolutionError
 
+COLLAPSE = 1e-4  # of the clean total
 SETUP_WORK = 0.002
 
 
@@ -77,7 +79,8 @@ def minimise(
         trials.at(shift[attacker.movable])
     if not isinstance(game, QuadraticGame):
         explore(trials)
-        return Found(_checked(trials), before, -np.inf, 0.0, "the game is not quadratic")
+        best = _checked(trials)
+        return Found(best, before, -np.inf, 0.0, _why_unproven(attacker, best))
     if objective.hessian is None:
         explore(trials)
         return Found(
@@ -90,7 +93,19 @@ def minimise(
         # A bound above a true value is no bound. Only the simplest one is kept.
         bound = proof.ranges.bound(objective, trials.allowed)
         doubt = "rounding errors spoilt the finer bounds"
-    return Found(best, before, min(bound, best.value), proof.rounding, doubt)
+    bound, rounding = min(bound, best.value), proof.rounding
+    noise = 10 * POLISHED * (attacker.own_sizes + np.abs(best.shift))
+    if (np.abs(best.point.x - attacker.clean.x) <= noise).all():
+        # Rows can fix the equilibrium, and then a shift changes only its rounding.
+        best, rounding = trials.unshifted, rounding + before - best.value
+    return Found(best, before, bound, rounding, doubt)
+
+
+def _why_unproven(attacker: Attacker, best: Trial) -> str:
+    game = attacker.game
+    if isinstance(game, ShareGame) and 0 < game.a + best.point.x.sum() < COLLAPSE * attacker.clean.x.sum():
+        return "play all but stops under this shift, and may have no best point short of stopping"
+    return "the game is not quadratic"
 
 
 def _allowed(attacker: Attacker, budget: float) -> Allowed:
@@ -107,8 +122,7 @@ def _allowed(attacker: Attacker, budget: float) -> Allowed:
 
 def _checked(trials: Trials) -> Trial:
     """The best trial that passes every check of `equilibrium`, with the same answer."""
-    _without_waste(trials)
-    for trial in reversed(trials.records):
+    for trial in [_without_waste(trials), *reversed(trials.records)]:
         try:
             point = solved_point(trials.attacker.game, trial.shift)
         except (InputError, NoSolutionError):
@@ -127,6 +141,8 @@ def _without_waste(trials: Trials) -> Trial:
     into_bound = not is_trimmed and trials.values(best)[~free[attacker.movable]].any()
     into_row = best.shift.any() and free[game.size :].any()
     least = least_shift(Goal.at(attacker, best.point.x)) if into_bound or into_row else None
-    if least is not None:
-        trials.at(least.shift[attacker.movable], best)
-    return trials.best
+    if least is None or attacker.ball.length(least.shift) > attacker.ball.length(best.shift) * (1 - PROVEN):
+        return best
+    shorter = trials.at(least.shift[attacker.movable], best)
+    allowance = PROVEN / 200 * (trials.unshifted.value - best.value) + trials.rounding(best) / 200
+    return shorter if shorter.value <= best.value + allowance else best

@@ -23,7 +23,7 @@ from poisonlp.continuous.games.quadratic import QuadraticGame
 from poisonlp.continuous.inputs import moderate, vector
 from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.tables import Columns
-from poisonlp.continuous.tolerances import SOLVED
+from poisonlp.continuous.tolerances import CONTENT, SOLVED, TYPED
 from poisonlp.errors import InputError
 
 
@@ -175,7 +175,7 @@ def _unreachable(
     if least is not None:
         needed = attacker.ball.length(least.shift)
         return f"the goal needs a budget of {needed:.7g}" if (least.bound or 0) > limit else None
-    slack = 1e-3 * tolerance * game_curvature(attacker.clean).row_scale
+    slack = CONTENT / TYPED * tolerance * game_curvature(attacker.clean).row_scale
     if count := len(snapped(attacker, x, tolerance).restless(slack)):
         at_any_price = ", at any prices" if attacker.game.rows.count else ""
         return f"the goal is not a best response for {count} of the agents who are not victims{at_any_price}"

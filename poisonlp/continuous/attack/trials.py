@@ -10,6 +10,7 @@ from poisonlp.arrays import Floats, Ints
 from poisonlp.continuous.attack.balls import Allowed, Ball, Norm
 from poisonlp.continuous.attack.effort import Effort
 from poisonlp.continuous.equilibria.conditions import conditions, game_curvature, settle, shift_gradient
+from poisonlp.continuous.equilibria.finding import confirmed
 from poisonlp.continuous.equilibria.monotonicity import holds_at
 from poisonlp.continuous.equilibria.solving import strict_equilibrium
 from poisonlp.continuous.games.constraints import independent_rows
@@ -18,8 +19,9 @@ from poisonlp.continuous.games.objectives import Objective
 from poisonlp.continuous.games.quadratic import QuadraticGame
 from poisonlp.continuous.numerics.matrices import DENSE_SIZE, Dense, RankOne, dense
 from poisonlp.continuous.numerics.newton import Point
-from poisonlp.continuous.tolerances import ROUNDING, TIED
+from poisonlp.continuous.tolerances import PROVEN, ROUNDING, TIED
 
+MOST_RECORDS = 30
 NEIGHBOURHOOD = 30
 MOST_COMPARED = 1_000_000  # entries of the equalities, for finding those that repeat others
 
@@ -60,7 +62,7 @@ class Attacker:
         if isinstance(self.game, UserGame):
             return conditions(self.game, shift).newton((near or self.clean).z)
         warm = near is not None and (self.game.rows.count or type(self.game) is QuadraticGame)
-        return settle(self.game, shift, near.z if near and warm else None)
+        return confirmed(self.game, shift, settle(self.game, shift, near.z if near and warm else None))
 
 
 def _independent(game: Game) -> Ints:
@@ -149,7 +151,9 @@ class Trials:
 
     def offer(self, trial: Trial) -> None:
         if is_better(trial, self.best, self.attacker.ball):
-            self.records = [*self.records[-50:], trial]
+            # Thinning keeps early records too, in case a whole late run of them fails the full check.
+            kept = self.records if len(self.records) < MOST_RECORDS else self.records[::2]
+            self.records = [*kept, trial]
 
     def slope(self, trial: Trial) -> Floats:
         """The objective's gradient along the victims' shifts; zeros where it has none."""
@@ -178,5 +182,5 @@ class Trials:
 def is_better(trial: Trial, other: Trial, ball: Ball) -> bool:
     """The lower value; of a tie, the clearly smaller shift."""
     if abs(trial.value - other.value) <= TIED / 100 * abs(other.value):
-        return ball.length(trial.shift) < ball.length(other.shift) * (1 - 1e-6)
+        return ball.length(trial.shift) < ball.length(other.shift) * (1 - PROVEN)
     return trial.value < other.value

@@ -102,7 +102,11 @@ def _to_level(minimiser: Minimiser, sign: int, level: float, limit: float, effor
     found = outcome.found
     if isinstance(outcome, Reached):
         norm = minimiser.attacker.ball.length(found.trial.shift)
-        return Verdict.least(found.trial.shift, norm, outcome.least_norm, found.doubt)
+        return Verdict.least(found.trial.shift, norm, outcome.least_norm, outcome.doubt)
+    if outcome.ceiling is not None and found.gap is not None:
+        least = outcome.ceiling if found.bound > sign * level else 0.0
+        doubt = f"no budget up to {outcome.ceiling:g} was found to reach the level"
+        return Verdict(found.trial.shift, Status.UNKNOWN, "shift_norm", least, 1.0, doubt)
     status = Status.INFEASIBLE if found.bound > sign * level else Status.UNKNOWN
     bound = None if found.gap is None else sign * found.bound
     reason = None if found.is_proven and status == Status.INFEASIBLE else found.doubt
@@ -128,10 +132,10 @@ def welfare_curve(
     budget = moderate("budget", budget, least=0)
     minimiser, by_shift = _minimiser(attacker, measure, maximize, best, None), len(attacker.movable) == 1
     amounts = np.linspace(-budget, budget, 201) if by_shift else np.linspace(0, budget, CURVE_BUDGETS)
-    values, shift = [], np.zeros(game.size)
+    values, shift, point = [], np.zeros(game.size), attacker.clean
     for done, amount in enumerate(amounts, 1):
         if by_shift:
-            point = attacker.settle(attacker.spread(amount))
+            point = attacker.settle(attacker.spread(amount), point if point.solved else None)
         else:
             # Each budget starts from the last answer, so the curve never turns back.
             trial = minimiser(amount, Effort().share(4), starts=[shift], prove=False).trial

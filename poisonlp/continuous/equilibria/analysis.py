@@ -132,8 +132,8 @@ def analyze(
         measure = None
     else:
         measure = objective_for(game, welfare)
-    point, monotone = checked_point(game, np.zeros(game.size), first)
-    clean = described(game, point, monotone)
+    point, standing = checked_point(game, np.zeros(game.size), first)
+    clean = described(game, point, standing)
     corrupted = equilibrium(game, delta, start=first) if delta.any() else clean
     bare = Analysis(delta, clean, corrupted)
     if not bare.solved or not is_strict_at(game, point):

@@ -41,9 +41,14 @@ def find(game: Game, shift: Floats, start: Floats | None = None, *, patient: boo
     if patient and not point.error <= POLISHED:
         game.require_feasible()
         point = better(point, settle(game, shift))
+    return Candidate(confirmed(game, shift, point))
+
+
+def confirmed(game: Game, shift: Floats, point: Point) -> Point:
+    """Only in a share game can the curvature blow up, which makes a far point look solved."""
     if isinstance(game, ShareGame) and point.solved and not peak_is_near(game, shift, point):
-        point = replace(point, error=RESPONSE)
-    return Candidate(point)
+        return replace(point, error=RESPONSE)
+    return point
 
 
 def _ran_off(game: Game, shift: Floats, point: Point) -> bool:

@@ -1,6 +1,6 @@
 """How much is known about an equilibrium being the only one, and when a game is refused."""
 
-import logging
+from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
@@ -17,8 +17,6 @@ from poisonlp.errors import InputError
 
 OTHER_STARTS = 8
 
-log = logging.getLogger("poisonlp")
-
 
 class Monotone(StrEnum):
     STRICT = "strict"  # known on the whole box, so the equilibrium is unique
@@ -26,6 +24,12 @@ class Monotone(StrEnum):
     SAMPLED = "sampled"  # holds at the equilibrium and at every sampled point
     LOCAL = "local"  # holds at the equilibrium and fails elsewhere; no other equilibrium was found
     NO = "no"  # a built-in market that fails at the equilibrium, or has others with less activity
+
+
+@dataclass(frozen=True)
+class Standing:
+    monotone: Monotone
+    note: str | None = None  # for whoever is given this equilibrium as an answer
 
 
 def require_not_refuted(game: Game, shift: Floats) -> None:
@@ -38,13 +42,14 @@ def require_not_refuted(game: Game, shift: Floats) -> None:
         )
 
 
-def classify(game: Game, shift: Floats, point: Point) -> Monotone:
+def classify(game: Game, shift: Floats, point: Point) -> Standing:
     known = game.definiteness(shift)
     if known == 1:
-        return Monotone.STRICT
+        return Standing(Monotone.STRICT)
     if known == 0:
-        log.info("the game is monotone but not strictly, so it may have other equilibria")
-        return Monotone.WEAK
+        return Standing(
+            Monotone.WEAK, "the game is monotone but not strictly, so it may have other equilibria"
+        )
     with np.errstate(all="ignore"):
         return _by_sampling(game, shift, point)
 
@@ -69,7 +74,7 @@ def holds_at(game: Game, point: Point) -> bool:
     return monotone_weights(_with_allowance(matrix), owner)[1] >= 0
 
 
-def _by_sampling(game: Game, shift: Floats, point: Point) -> Monotone:
+def _by_sampling(game: Game, shift: Floats, point: Point) -> Standing:
     subject = "the shift breaks monotonicity" if shift.any() else "the game is not monotone"
     advice = "Try a smaller shift" if shift.any() else "Its equilibrium need not be unique or learnable"
     samples = _samples(game, shift, point.x if np.isfinite(point.error) else game.centre)
@@ -78,29 +83,29 @@ def _by_sampling(game: Game, shift: Floats, point: Point) -> Monotone:
     listed = game.listed_equilibria(shift)
     if not point.solved:
         if broken is None or listed is not None:
-            return Monotone.SAMPLED if broken is None else Monotone.NO
+            return Standing(Monotone.SAMPLED if broken is None else Monotone.NO)
         raise InputError(
             f"no equilibrium was found, and {subject}: -H is indefinite or negative at x = {brief(broken)}. "
             + (advice if shift.any() else "It may have none; if you know roughly where one is, give a start")
         )
     if listed is not None and len(listed) > 1:
-        log.info(f"the shift leaves several equilibria; of the {len(listed)} found, this is the most active")
-        return Monotone.NO
+        note = f"the shift leaves several equilibria; of the {len(listed)} found, this is the most active"
+        return Standing(Monotone.NO, note)
     if not holds_at(game, point):
         if listed is None:
             raise InputError(f"{subject}: -H is indefinite or negative at x = {brief(point.x)}. {advice}")
-        log.info(f"{subject} at the equilibrium, so learners may not reach it; no other was found")
-        return Monotone.NO
+        note = f"{subject} at the equilibrium, so learners may not reach it; no other was found"
+        return Standing(Monotone.NO, note)
     if broken is None and not _fails(game_curvature(point), weights):
-        return Monotone.SAMPLED
+        return Standing(Monotone.SAMPLED)
     if listed is None and (other := _another(game, shift, point, samples)) is not None:
         raise InputError(f"{subject}: both {brief(point.x)} and {brief(other)} are equilibria")
     unsure = "the learners' convergence is" if listed else "uniqueness and the learners' convergence are"
-    log.info(
+    return Standing(
+        Monotone.LOCAL,
         f"{subject} at x = {brief(point.x if broken is None else broken)}. Monotonicity holds around the "
-        f"equilibrium and no other was found, but {unsure} not guaranteed"
+        f"equilibrium and no other was found, but {unsure} not guaranteed",
     )
-    return Monotone.LOCAL
 
 
 def _samples(game: Game, shift: Floats, around: Floats) -> list[Floats]:

@@ -1,5 +1,6 @@
 """Clean and corrupted equilibria, with every check."""
 
+import logging
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -11,6 +12,7 @@ from poisonlp.continuous.equilibria.conditions import game_curvature
 from poisonlp.continuous.equilibria.finding import find
 from poisonlp.continuous.equilibria.monotonicity import (
     Monotone,
+    Standing,
     brief,
     classify,
     local_weights,
@@ -77,7 +79,7 @@ def equilibrium(game: Game, shift: ArrayLike | None = None, *, start: ArrayLike 
     return described(game, *checked_point(game, game.checked_shift(shift), first))
 
 
-def checked_point(game: Game, shift: Floats, start: Floats | None = None) -> tuple[Point, Monotone]:
+def checked_point(game: Game, shift: Floats, start: Floats | None = None) -> tuple[Point, Standing]:
     require_not_refuted(game, shift)
     found = find(game, shift, start)
     if (deviation := found.deviation) is not None:
@@ -91,14 +93,16 @@ def checked_point(game: Game, shift: Floats, start: Floats | None = None) -> tup
     return found.point, classify(game, shift, found.point)
 
 
-def described(game: Game, point: Point, monotone: Monotone) -> Equilibrium:
+def described(game: Game, point: Point, standing: Standing) -> Equilibrium:
+    if standing.note:
+        logging.getLogger("poisonlp").info(standing.note)
     return Equilibrium(
         status=Convergence.SOLVED if point.solved else Convergence.UNCONVERGED,
         last_iterate=point.x + 0.0,
         residual=_natural_residual(game, point),
         relative_residual=point.error,
         free=point.free[: game.size],
-        monotone=monotone,
+        monotone=standing.monotone,
         multipliers=point.prices + 0.0,
         binding=point.free[game.size :],
         agents=game.agents,

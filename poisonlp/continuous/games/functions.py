@@ -12,13 +12,12 @@ from numpy.typing import ArrayLike
 from poisonlp.arrays import Floats, Ints
 from poisonlp.continuous.numerics.differences import FINE, Differences, Slope
 from poisonlp.continuous.numerics.matrices import Dense, Matrix, Sparse, Table, as_matrix
+from poisonlp.continuous.tolerances import TRACED
 from poisonlp.errors import InputError
 
 Function: TypeAlias = Callable[[Floats], ArrayLike]
 Utilities: TypeAlias = Function | Sequence[Callable[[Floats], float]]
 """One function that returns every utility, or one function a player."""
-
-TRACE_MISMATCH = 1e-4  # of a slope; finite differences are far closer, so more means a lost term
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ class Functions:
         slopes = self._own_slopes(x, slice(None))
         values = np.array([slope.values[player] for player, slope in slopes])
         noise = np.array([slope.noise[player] for player, slope in slopes])
-        close = np.abs(gradient - values) <= TRACE_MISMATCH * np.abs(values) + 100 * noise
+        close = np.abs(gradient - values) <= TRACED * np.abs(values) + 100 * noise
         return bool(close[np.isfinite(values)].all())
 
     def _views(self, x: Floats, shift: Floats | None) -> list[tuple[slice, Floats]]:

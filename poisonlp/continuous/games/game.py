@@ -199,6 +199,11 @@ class Game(ABC):
     def coordinates(self, players: ArrayLike) -> Ints:
         return np.flatnonzero(np.isin(self.owner, players))
 
+    @property
+    def _sampled(self) -> int:
+        """About how many coordinates the samples may have in all."""
+        return 1000
+
     def samples(self, around: Floats) -> list[Floats]:
         """Fixed pseudo-random points of the box, near `around` and far from it; fewer in a large game."""
         reach = 2 * np.where(around != 0, np.abs(around), np.abs(around).max() or 1.0)
@@ -206,7 +211,9 @@ class Game(ABC):
         high = np.where(np.isfinite(self.upper), self.upper, around + reach)
         random = np.random.default_rng(0)
         shares = [np.zeros(self.size), np.ones(self.size)]
-        shares += [random.beta(0.5, 0.5, self.size) for _ in range(int(np.clip(1000 // self.size, 1, 16)))]
+        shares += [
+            random.beta(0.5, 0.5, self.size) for _ in range(int(np.clip(self._sampled // self.size, 1, 16)))
+        ]
         far = [low + np.clip(share, 0.001, 0.999) * (high - low) for share in shares]
         return far + [around + 0.2 * (point - around) for point in far[2::2]]
 
@@ -252,6 +259,10 @@ class UserGame(Game):
     def guess(self, shift: Floats) -> Floats:
         # Each victim starts by seeing the origin, where its utility is surely defined.
         return np.clip(self.origin - shift, self.lower, self.upper)
+
+    @property
+    def _sampled(self) -> int:
+        return 60 if self.functions.given_gradient is None else 1000
 
     @property
     def has_utilities(self) -> bool:

@@ -19,6 +19,7 @@ from poisonlp.continuous.learning.payoffs import PythonPayoffs, payoffs_of
 from poisonlp.continuous.learning.results import SERIES, Simulation, Theory
 from poisonlp.continuous.learning.runs import Runs
 from poisonlp.continuous.learning.susa import Offset, corruption, require_box, susa
+from poisonlp.continuous.tolerances import SOLVED
 from poisonlp.errors import InputError
 
 MOST_ROUNDS = 10**11
@@ -183,7 +184,7 @@ def _probe(game: Game, clean: Floats) -> Floats:
 
 def _tolerance(game: Game, clean: Floats, corrupted: Floats) -> float:
     """A quarter of the equilibrium's move; without one, a tenth of its room in the box."""
-    if (moved := float(np.linalg.norm(corrupted - clean))) > 1e-9 * np.linalg.norm(clean):
+    if (moved := float(np.linalg.norm(corrupted - clean))) > SOLVED * np.linalg.norm(clean):
         return moved / 4
     room = np.linalg.norm(np.minimum(clean - game.lower, game.upper - clean))
     return float(room or 0.05 * np.linalg.norm(game.upper - game.lower)) / 10

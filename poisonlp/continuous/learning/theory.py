@@ -11,6 +11,7 @@ import numpy as np
 
 from poisonlp.continuous.inputs import moderate
 from poisonlp.continuous.tables import Columns, Tabular
+from poisonlp.continuous.tolerances import POLISHED
 from poisonlp.errors import require_choice
 
 LearnerName: TypeAlias = Literal["md-scb", "mamd"]
@@ -110,7 +111,7 @@ def clean_rate(learner: str, phi: float) -> float:
 def attacked_error_exponent(learner: str, phi: float, rho: float) -> float | None:
     """Theorem 3 and Proposition 4: the squared error's exponent against any adversary of exponent ρ."""
     exponent = max(-2 * clean_rate(learner, phi), rho - ((phi + 1) / 2 if learner == "md-scb" else 2 * phi))
-    return exponent if exponent < -1e-12 else None
+    return exponent if exponent < -POLISHED else None
 
 
 def defend(rho: float, *, learner: LearnerName = "md-scb", phi: float | None = None) -> Defense:

@@ -11,7 +11,7 @@ import numpy as np
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.checks import floats
 from poisonlp.continuous.inputs import require_moderate
-from poisonlp.continuous.tolerances import FLAT, ITERATED, POLISHED
+from poisonlp.continuous.tolerances import DIFFERENCED, FLAT, ITERATED, POLISHED, ROUNDING, SOLVED
 from poisonlp.errors import InputError
 
 DENSE_SIZE = 400  # up to here, dense factorisations beat iterating
@@ -201,7 +201,9 @@ class RankOne(Matrix):
         low = (
             high - float(np.linalg.norm(self.column) * np.linalg.norm(self.row) - self.column @ self.row) / 2
         )
-        while high - low > 1e-6 * max(abs(high), abs(low)) and low < (middle := (low + high) / 2) < high:
+        while (
+            high - low > DIFFERENCED * max(abs(high), abs(low)) and low < (middle := (low + high) / 2) < high
+        ):
             # I + (abᵀ + baᵀ)/2 is definite exactly when 2 + a·b > |a||b|.
             root = np.sqrt(self.base - middle)
             a, b = self.column / root, self.row / root
@@ -304,10 +306,10 @@ def _iterate(rhs: Floats, matrix: Matrix) -> Floats:
     from scipy.sparse.linalg import bicgstab, gcrotmk
 
     unit = np.abs(rhs).max() or 1.0
-    solution, failed = bicgstab(matrix.entries, rhs / unit, rtol=1e-13, maxiter=2000)
-    if failed or not np.linalg.norm(matrix @ solution - rhs / unit) <= 1e-9 * np.linalg.norm(rhs / unit):
+    solution, failed = bicgstab(matrix.entries, rhs / unit, rtol=10 * ROUNDING, maxiter=2000)
+    if failed or not np.linalg.norm(matrix @ solution - rhs / unit) <= SOLVED * np.linalg.norm(rhs / unit):
         # BiCGSTAB is quick but breaks down on strongly asymmetric games.
-        solution, failed = gcrotmk(matrix.entries, rhs / unit, rtol=1e-11, maxiter=300)
+        solution, failed = gcrotmk(matrix.entries, rhs / unit, rtol=10 * POLISHED, maxiter=300)
     if failed:
         raise np.linalg.LinAlgError("the iterative solver did not converge")
     return unit * solution

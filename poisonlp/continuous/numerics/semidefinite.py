@@ -16,7 +16,7 @@ from functools import cached_property
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.tolerances import ROUNDING
+from poisonlp.continuous.tolerances import PROVEN, ROUNDING
 
 MOST_STEPS = 50
 
@@ -105,7 +105,7 @@ def relax(
         bound = unit * certified(cost / unit, products, at.y)
         if bound > best.bound:
             best, idle = Relaxed(bound, at.X, at.y), 0
-        elif at.mean_gap < 1e-6:
+        elif at.mean_gap < PROVEN:
             idle += 1
         remaining = max(at.mean_gap * (order + count), abs((cost / unit * at.X).sum() - bound / unit))
         if remaining < max(accuracy / unit, 10 * ROUNDING):

@@ -8,7 +8,7 @@ import pytest
 from poisonlp import continuous
 from poisonlp.continuous import QuadraticWelfare, steer, welfare
 from poisonlp.continuous.attack import effort, presolve, proofs, ranges
-from tests.continuous.oracles import Plain, load
+from tests.continuous.oracles import Plain, ball_points, load, random_matrix
 
 
 def test_a_large_budget_in_other_units_finds_what_a_small_one_does():
@@ -124,11 +124,9 @@ def test_a_smaller_gap_buys_a_proof_and_only_that_is_called_optimal():
 
 
 def test_a_time_limit_that_has_passed_still_leaves_an_answer_and_a_bound():
-    hurried = welfare(load("cournot-mixed"), budget=40, norm=1, time_limit=1e-9)
-    assert (
-        hurried.bound <= welfare(load("cournot-mixed"), budget=40, norm=1).welfare <= hurried.welfare + 1e-9
-    )
-    assert (hurried.status, hurried.welfare < hurried.welfare_before) == ("local", True)
+    hurried = steer(load("cournot"), largest=True, budget=40, norm=1, time_limit=1e-9)
+    assert hurried.status == "local"
+    assert hurried.moved <= 50.665 <= hurried.bound < np.inf
 
 
 def test_a_large_market_is_proven_for_a_few_victims_and_bounded_for_all():
@@ -138,3 +136,16 @@ def test_a_large_market_is_proven_for_a_few_victims_and_bounded_for_all():
     few, everyone = (welfare(game, budget=2, victims=victims) for victims in ([0, 1], None))
     assert few.status == "optimal"
     assert -np.inf < everyone.bound <= everyone.welfare <= few.welfare
+
+
+@pytest.mark.parametrize(("victims", "norm"), [(1, 2), (2, 1), (2, 2), (3, np.inf)])
+def test_a_few_victims_among_many_players_are_proven_piece_by_piece(victims, norm):
+    random, n = np.random.default_rng(victims), 60
+    game = continuous.quadratic(random_matrix(random, n), random.normal(size=n), (0, 1))
+    chosen = np.flatnonzero(continuous.equilibrium(game).free)[:victims]
+    result, shifts = welfare(game, budget=1, victims=chosen, norm=norm), np.zeros((100, n))
+    shifts[:, chosen] = random.permutation(ball_points(random, victims, norm, 50))[:100]
+    assert result.status == "optimal"
+    assert result.bound <= min(
+        game.utilities(continuous.equilibrium(game, shift).actions).sum() for shift in shifts
+    )

@@ -183,3 +183,5 @@ def test_a_level_has_a_bound_on_the_norm_or_else_on_welfare():
     assert welfare(load("river-basin"), budget=reached.bound).welfare > 60
     missed = welfare(load("cournot-mixed"), reach=120, budget=5)
     assert (missed.bounded, missed.bound) == ("welfare", pytest.approx(123.594260))
+    endless = welfare(continuous.cournot(10, 0.05, [1] * 3), reach=1e6)
+    assert (endless.status, endless.bounded, endless.bound > 1e5) == ("unknown", "shift_norm", True)

@@ -192,3 +192,9 @@ def test_an_empty_feasible_set_names_a_least_set_of_rows(constraints, equalities
 def test_bad_rows(rows, message):
     with pytest.raises(InputError, match=message):
         continuous.cournot(10, 1, [1, 2, 3], constraints=rows)
+
+
+def test_rows_that_fix_the_actions_leave_nothing_to_attack():
+    game = continuous.quadratic([[1, 0.2], [0, 1]], 1, (0, 2), equalities=([[1, 1], [1, -1]], [1, 0]))
+    for result in (continuous.welfare(game, budget=1), continuous.steer(game, largest=True, budget=1)):
+        assert (result.status, result.shift_norm) == ("optimal", 0)

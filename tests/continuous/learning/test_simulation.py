@@ -238,7 +238,7 @@ def test_constraints_that_cut_the_box_are_refused_by_name():
 
     with pytest.raises(InputError, match="cannot keep to constraints row 2, equalities row 1"):
         simulate(market(constraints=([[1, 1], [1, 0]], [10, 4]), equalities=([1, -1], 0)))
-    with pytest.raises(InputError, match="offset .* cannot keep to constraints row 1"):
+    with pytest.raises(InputError, match=r"offset .* cannot keep to constraints row 1"):
         continuous.corruption(market(constraints=([1, 1], 4)), 1, [1, 0])
     idle, plain = (simulate(game, rounds=50) for game in (market(constraints=([1, 1], 10)), market()))
     assert_allclose(idle.final_actions, plain.final_actions)
