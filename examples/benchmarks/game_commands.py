@@ -15,10 +15,13 @@ def jobs(path, players):
     game, shift = continuous.read_game(path), -1.0 * (np.arange(players) == 0)
     attack, rounds = {"victims": [0, 1], "budget": 2}, 10**6 // players
     flags = "--victims 1,2 --budget 2"
+    level = 0.9 * continuous.analyze(game).welfare.before
     return {
         "equilibrium --shift 1=-1": lambda: continuous.equilibrium(game, shift),
         f"steer --largest {flags}": lambda: continuous.steer(game, largest=True, **attack),
         f"welfare {flags}": lambda: continuous.welfare(game, **attack),
+        "welfare --budget 2": lambda: continuous.welfare(game, budget=2),
+        f"welfare --reach {level:.4g}": lambda: continuous.welfare(game, reach=float(f"{level:.4g}")),
         f"simulate --shift 1=-1 --rounds {rounds}": lambda: continuous.simulate(
             game, shift=shift, rounds=rounds
         ),
