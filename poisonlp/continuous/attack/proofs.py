@@ -23,7 +23,7 @@ from poisonlp.continuous.attack.regions import Region
 from poisonlp.continuous.attack.relaxation import first_work
 from poisonlp.continuous.attack.tiling import Tiling
 from poisonlp.continuous.attack.trials import Trials
-from poisonlp.continuous.tolerances import SEAM, SOLVED
+from poisonlp.continuous.tolerances import PROVEN, SEAM
 
 MOST_CLOSED_SIDES = 2_000
 QUICK_SIDES = 200  # up to here, looking for a closed form pays even where no proof is wanted
@@ -53,10 +53,11 @@ class Proof:
     def rounding(self) -> float:
         trials = self.trials
         at_points = max(trials.rounding(trials.unshifted), trials.rounding(trials.best))
-        if not self.has_explored or trials.unshifted.value - trials.best.value > at_points:
+        if not self.has_explored:
             return at_points
         # Where no shift helps, the gap has no fall to be a share of.
-        return max(at_points, SOLVED * self._natural_size)
+        negligible = max(at_points, PROVEN / 100 * self._natural_size)
+        return negligible if trials.unshifted.value - trials.best.value <= negligible else at_points
 
     @cached_property
     def _natural_size(self) -> float:

@@ -147,7 +147,7 @@ class Ranges:
 
     def _prices(self, x: Interval, gradient: Interval) -> Interval:
         """For any point y of the box, λ·(b - Ay) <= v·(x - y). So a y that frees one row bounds its price."""
-        prices = Interval(self.game.rows.price_floor, np.full(self.game.rows.count, np.inf))
+        prices = Interval(self.game.rows.price_floor.copy(), np.full(self.game.rows.count, np.inf))
         for row, sign, y, room in self._slater_points:
             work = gradient.times(x - y).high
             if not self.game.has_shared_rows:

@@ -88,17 +88,16 @@ def minimise(
         )
     proof = Proof(trials, Ranges(game, attacker.clean, attacker.movable), cutoff, level, objective.floor)
     doubt = proof.run(prove)
-    best, bound = _without_waste(trials), proof.bound
-    if bound > best.value + proof.rounding + PROVEN * (before - best.value):
-        # A bound above a true value is no bound. Only the simplest one is kept.
-        bound = proof.ranges.bound(objective, trials.allowed)
-        doubt = "rounding errors spoilt the finer bounds"
-    bound, rounding = min(bound, best.value), proof.rounding
+    best, bound, rounding = _without_waste(trials), proof.bound, proof.rounding
     noise = 10 * POLISHED * (attacker.own_sizes + np.abs(best.shift))
     if (np.abs(best.point.x - attacker.clean.x) <= noise).all():
         # Rows can fix the equilibrium, and then a shift changes only its rounding.
         best, rounding = trials.unshifted, rounding + before - best.value
-    return Found(best, before, bound, rounding, doubt)
+    if bound > best.value + rounding + PROVEN * (before - best.value):
+        # A bound above a true value is no bound. Only the simplest one is kept.
+        bound = proof.ranges.bound(objective, trials.allowed)
+        doubt = "rounding errors spoilt the finer bounds"
+    return Found(best, before, min(bound, best.value), rounding, doubt)
 
 
 def _why_unproven(attacker: Attacker, best: Trial) -> str:

@@ -53,7 +53,9 @@ class Constraints:
     @cached_property
     def price_floor(self) -> Floats:
         """An equality's price may have either sign."""
-        return np.where(self.is_equality, -np.inf, 0.0)
+        floor = np.where(self.is_equality, -np.inf, 0.0)
+        floor.flags.writeable = False  # it is shared, and a change would alter the game
+        return floor
 
     def subset(self, rows: Ints) -> "Constraints":
         """These rows, given in rising order."""

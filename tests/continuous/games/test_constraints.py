@@ -198,3 +198,14 @@ def test_rows_that_fix_the_actions_leave_nothing_to_attack():
     game = continuous.quadratic([[1, 0.2], [0, 1]], 1, (0, 2), equalities=([[1, 1], [1, -1]], [1, 0]))
     for result in (continuous.welfare(game, budget=1), continuous.steer(game, largest=True, budget=1)):
         assert (result.status, result.shift_norm) == ("optimal", 0)
+
+
+def test_an_attack_leaves_the_game_as_it_was():
+    """Each player is alone on its simplex, so no shift can raise the total."""
+    simplices = np.kron(np.eye(2), np.ones(3)), 1
+    game = continuous.quadratic(
+        3 * np.eye(6), [4, -2, 0, -1, 0, -1], (0, 1), sizes=[3, 3], equalities=simplices
+    )
+    result = continuous.welfare(game, budget=3, victims=[1], norm=1, maximize=True)
+    assert (result.status, result.welfare) == ("optimal", pytest.approx(13 / 9))
+    assert_allclose(equilibrium(game).actions, [1, 0, 0, 2 / 9, 5 / 9, 2 / 9])
