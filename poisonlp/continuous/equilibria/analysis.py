@@ -1,5 +1,6 @@
 """The SUSA paper's analysis of one game and one shift, in its corrected form."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ from poisonlp.continuous.equilibria.solving import (
     equilibrium,
     is_strict_at,
 )
-from poisonlp.continuous.games.game import Game, checked_start
+from poisonlp.continuous.games.game import Game, UserGame, checked_start
 from poisonlp.continuous.games.objectives import Objective, Welfare, objective_for
 from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
 from poisonlp.continuous.inputs import vector
@@ -24,6 +25,7 @@ from poisonlp.continuous.numerics.matrices import DENSE_SIZE, Dense, RankOne, Ta
 from poisonlp.continuous.numerics.newton import Point
 from poisonlp.continuous.tables import Columns, Tabular
 
+MOST_PROBED = 20
 MOST_DENSE_HESSIAN = 5_000
 
 
@@ -187,6 +189,8 @@ def _constants(game: Game, clean: Point, victims: Ints) -> tuple[Constant, Const
     if isinstance(game, QuadraticGame):
         exact = game.size <= DENSE_SIZE or isinstance(game.matrix, RankOne | Dense)
         return Constant(game.matrix.weighted(game.weights).least_eigenvalue(), exact), Constant(0.0, True)
+    if isinstance(game, UserGame):  # each victim costs a call of its functions for every coordinate
+        victims = victims[:: math.ceil(len(victims) / MOST_PROBED)]
     points, weights = [clean.x, *game.samples(clean.x)], local_weights(game, clean)
     with np.errstate(all="ignore"):
         beta = min(game.curvature(at).weighted(weights).least_eigenvalue() for at in points)

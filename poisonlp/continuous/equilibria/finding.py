@@ -40,7 +40,10 @@ def find(game: Game, shift: Floats, start: Floats | None = None, *, patient: boo
     point = problem.newton(first)
     if patient and not point.error <= POLISHED:
         game.require_feasible()
-        point = better(point, settle(game, shift))
+        if start is None:
+            point = problem.polish(point, with_prices(game, game.guess(shift)))
+        else:
+            point = better(point, settle(game, shift))
     return Candidate(confirmed(game, shift, point))
 
 

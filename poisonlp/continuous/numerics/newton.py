@@ -121,17 +121,19 @@ class BoxProblem:
     @np.errstate(all="ignore")
     def newton(self, z: Floats, damping: float = 0.0) -> Point:
         best = point = self.at(z)
-        nearest, stalls = np.inf, 0
+        nearest, fewest, stalls = np.inf, len(z), 0
         for _ in range(MOST_NEWTON_STEPS):
             if point.error <= self.enough or (ahead := self._step(point, damping)) is None:
                 break
-            point, distance = ahead, ahead.distance
+            point, distance, free = ahead, ahead.distance, int(np.count_nonzero(ahead.free))
             if not point.error < 0.9 * best.error:
                 if best.solved:
                     return better(best, point)
-                if not distance < 0.9 * nearest:
+                # In a large market, players drop out for many steps before anything else improves.
+                if not distance < 0.9 * nearest and not 0 < free < fewest:
                     stalls += 1
             best, nearest = better(best, point), min(nearest, distance)
+            fewest = min(fewest, free)
             if stalls > MOST_STALLS:
                 break
         return best
