@@ -9,12 +9,15 @@ import numpy as np
 
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
+from poisonlp.markov.program.branches import active_at, in_question
 from poisonlp.markov.program.costs import Margin
 from poisonlp.markov.program.prospects import Prospects
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.search.champions import sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
+from poisonlp.markov.search.findings import Attack
 from poisonlp.markov.search.outcome import Outcome, Status
+from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Search
 from poisonlp.markov.search.strategy import optimise
 from poisonlp.markov.search.unplayed import find_unplayed
@@ -27,6 +30,10 @@ SOLVED_UP_TO = 3_000  # cells plus transitions
 # A search for a limit that has grown by this factor has found that there is none.
 _UNLIMITED = 1e18
 _FINITE = 1e150
+# A step toward a root goes this much too far, so that it brackets the root.
+_OVERSHOOT = 1.1
+# Better choices are first tried at this multiple of the scale at which they were found.
+_FURTHER = 1.02
 
 
 @dataclass(frozen=True)
@@ -110,32 +117,108 @@ def _margin_search(sub: Subproblem, watch: Watch) -> Search:
 def max_radius_scale(
     problem: Problem, watch: Watch, solve: bool, precision: float = PRECISION
 ) -> Limit | None:
+    """Without `solve`, only closed forms are used, unless those say nothing."""
     model = problem.model
     if (isinstance(model.settings["reward_radius"], str) and not model.bounded) or not scalable(problem):
         return None
     needed = problem.margin * (1 - TOLERANCE / 4)
 
     @cache
-    def margins(scale: float, solving: bool) -> Limit:
-        return max_margin(problem.changed(radius_scale=scale), watch, solving)
+    def posed(scale: float) -> Problem:
+        return problem.changed(radius_scale=scale)
 
-    if not solve and margins(0.0, False).achieved < needed <= margins(0.0, False).bound:
+    @cache
+    def unsolved(scale: float) -> Limit:
+        return max_margin(posed(scale), watch, False)
+
+    if unsolved(0.0).achieved < needed:
+        if unsolved(0.0).bound < needed or max_margin(posed(0.0), watch, True).achieved < needed:
+            return None
         # Closed forms fail here even without radii, so they would say nothing at any scale.
-        if not is_small(problem):
-            return Limit(0.0, math.inf) if margins(0.0, True).achieved >= needed else None
+        if not (solve or is_small(problem)):
+            return Limit(0.0, math.inf)
         solve = True
-    if margins(0.0, solve).achieved < needed:
-        return None
     guess = model.radius_scale or 1.0
-    achieved, beyond = last_good(lambda scale: margins(scale, solve).achieved - needed, 0.0, guess, precision)
-    if beyond < math.inf and margins(beyond, solve).bound >= needed:
-        # A solved margin's bound is a hair above it, so look just beyond before searching further.
-        beyond *= 1 + 30 * precision
-        if margins(beyond, solve).bound >= needed:
-            _, beyond = last_good(
-                lambda scale: margins(scale, solve).bound - needed, beyond, 2 * beyond, precision
-            )
-    return Limit(achieved, beyond)
+    if not solve:
+        achieved, beyond = last_good(lambda scale: unsolved(scale).achieved - needed, 0.0, guess, precision)
+        return Limit(achieved, _refuted_from(beyond, unsolved, needed, precision))
+    limit = Limit(math.inf, math.inf)
+    for payee in problem.payees:
+        if Subproblem.of(problem, payee).requirements.comparisons.share.any():
+            limit = _Scaling(posed, payee, watch, needed).tighten(limit, guess, precision)
+    return limit
+
+
+def _refuted_from(scale: float, margins: Callable[[float], Limit], needed: float, precision: float) -> float:
+    """The least scale, from this one on, at which the margin is proven out of reach."""
+    if scale == math.inf or margins(scale).bound < needed:
+        return scale
+    return last_good(lambda each: margins(each).bound - needed, scale, 2 * scale, precision)[1]
+
+
+class _Scaling:
+    """One reward's largest margin, as the radii grow.
+
+    Neighbouring scales mostly make the same choices. So the root is found with one LP a scale, on the choices
+    of the last attack, and a full search is needed only to prove that nothing lies beyond it.
+    """
+
+    def __init__(self, posed: Callable[[float], Problem], payee: int, watch: Watch, needed: float) -> None:
+        self.posed, self.payee, self.watch, self.needed = posed, payee, watch, needed
+        self.searches: dict[float, Search] = {}
+        self.done: set[Search] = set()
+        self.last: Attack | None = None
+
+    def tighten(self, limit: Limit, guess: float, precision: float) -> Limit:
+        """The lesser of another reward's limit and this one's."""
+        if limit.achieved < math.inf:
+            guess = limit.achieved
+            if not guess or self.spare(guess) >= 0 or self.searched(guess).achieved >= self.needed:
+                return limit
+        achieved = 0.0
+        # Should quick attacks twice miss the best choices, every scale gets a full search.
+        for spare in (self.spare, self.spare, lambda scale: self.searched(scale).achieved - self.needed):
+            achieved, beyond = last_good(spare, achieved, guess, precision)
+            # A solved margin's bound is a hair above it, so the proof is sought just beyond.
+            beyond *= 1 + 30 * precision
+            if beyond == math.inf or self.searched(beyond).achieved < self.needed:
+                break
+            achieved, guess = beyond, beyond * _FURTHER
+            self.searches = {achieved: self.searches[achieved]}
+        beyond = _refuted_from(beyond, self.searched, self.needed, precision)
+        return Limit(min(limit.achieved, achieved), min(limit.bound, beyond))
+
+    def spare(self, scale: float) -> float:
+        """By how much a quickly found attack passes the needed margin, which is known to be met at 0."""
+        spare = -self._search(scale).findings.value - self.needed
+        return spare if scale else max(spare, 0.0)
+
+    def searched(self, scale: float) -> Limit:
+        search = self._search(scale)
+        if search not in self.done and not search.finished:
+            self.watch.run([partial(optimise, search)])
+            self.last = search.findings.attack
+        self.done.add(search)
+        return Limit(-search.findings.value, -search.findings.bound)
+
+    def _search(self, scale: float) -> Search:
+        if scale not in self.searches:
+            search = _margin_search(Subproblem.of(self.posed(scale), self.payee), self.watch)
+            guide = self.last or search.findings.attack
+            if scale and guide and not search.finished:
+                self.watch.run([partial(solve_near, search, guide)])
+                self.last = search.findings.attack
+            self.searches[scale] = search
+        return self.searches[scale]
+
+
+def solve_near(search: Search, attack: Attack) -> None:
+    """Solve the one LP that keeps this attack's choices. The attack may be a neighbouring problem's."""
+    sub = search.scope.sub
+    means = np.clip(attack.means, sub.floor, sub.ceiling)
+    branches = active_at(sub, in_question(sub, search.objective.at_margin), means)
+    champions = attack.champions if sub.requirements.open_choices.size else None
+    search.solve(Choice(branches, champions, None if sub.requirements.adverse.all() else means))
 
 
 def scalable(problem: Problem) -> bool:
@@ -165,8 +248,12 @@ def last_good(
         # Zero counts as good, and the search goes on past a flat stretch.
         return float(np.clip(value, -_FINITE, _FINITE)) or 1 / _FINITE
 
-    while probe(guess) >= 0:
-        guess *= 8
+    known, earlier = good, None
+    while (value := probe(guess)) >= 0:
+        earlier = probe(known) if earlier is None else earlier
+        # A little past where the line through the last two values meets 0.
+        ahead = _OVERSHOOT * value * (guess - known) / (earlier - value) if earlier > value else math.inf
+        known, earlier, guess = guess, value, guess + min(max(ahead, guess - known), 7 * guess)
         if guess > _UNLIMITED * first_guess:
             return math.inf, math.inf
     brentq(probe, good, bad, xtol=precision**2 * guess, rtol=precision, maxiter=200, disp=False)
