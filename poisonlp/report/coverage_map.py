@@ -2,13 +2,14 @@
 
 import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from poisonlp.arrays import Floats
+from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.explain.coverage import Coverage
 from poisonlp.markov.model.model import Model
 from poisonlp.report.figures import literal, new_figure
@@ -18,28 +19,41 @@ if TYPE_CHECKING:
 
 # More rows or columns than this would be thinner than a pixel.
 MOST_ROWS, MOST_COLUMNS = 400, 720
-EMPTY, IMPOSSIBLE = "#1b1b1b", "#b4b4b4"
+_CELLS_AT_ONCE = 1 << 18
+EMPTY, IMPOSSIBLE = "#1b1b1b", "#d9d9d9"
 
 
 @dataclass(frozen=True)
 class _Axis:
+    """place: where some cells lie on it."""
+
     name: str
     size: int
     label: Callable[[int], str]
+    place: Callable[[Ints], Ints]
 
 
 def coverage_map(model: Model, coverage: Coverage) -> "Figure":
-    """Where cells outnumber pixels, a patch shows its least count, so that no hole is lost."""
+    """A picture of how often each cell was played.
+
+    Where cells outnumber pixels, a patch shows its least count, so that no hole is lost.
+
+    Parameters
+    ----------
+    model : the model whose cells are drawn.
+    coverage : that of a check or an audit on it, which gives the count that is needed.
+    """
     figure = new_figure(9, 5)
     from matplotlib import colormaps
     from matplotlib.colors import LogNorm, to_rgba
     from matplotlib.patches import Patch
 
-    rows, columns, counts = _arrange(model)
-    shown = _pool(_pool(counts, MOST_ROWS).T, MOST_COLUMNS).T
-    height, width = counts.shape
+    rows, columns = _arrange(_axes(model))
+    counts = model.statistics.counts
+    shown = _least_counts(model, rows, columns)
+    height, width = _size(rows), _size(columns)
     figure.set_size_inches(np.clip(3.5 + 0.7 * width, 6, 10), np.clip(2.2 + 0.45 * height, 3.6, 7.5))
-    seen, needed = counts[(counts > 0) & (counts < np.inf)], coverage.required_count
+    seen, needed = counts[counts > 0], coverage.required_count
     least, most = (seen.min(), seen.max()) if seen.size else (1, 1)
     if needed:
         reach = max(needed / least, most / needed, 2)
@@ -56,16 +70,16 @@ def coverage_map(model: Model, coverage: Coverage) -> "Figure":
     if sum(len(label.get_text()) + 2 for label in axes.get_xticklabels()) > 9 * figure.get_figwidth():
         axes.tick_params("x", labelrotation=90)
     if height <= 24 and width <= 20:
-        for (row, column), count in np.ndenumerate(counts):
+        for (row, column), count in np.ndenumerate(shown):
             ink = "white" if pixels[row, column, :3].mean() < 0.5 else "black"
             text = f"{count:,.0f}" if count < 1e4 else f"{count / 1e3:,.0f}k" if count < np.inf else ""
             axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size=8)
 
     _scale(figure, axes, colours, norm, (least, most), needed)
-    keys = ((0, EMPTY, "never played"), (np.inf, IMPOSSIBLE, "state not counted at this step"))
+    keys = ((0, EMPTY, "never played"), (np.inf, IMPOSSIBLE, "no such cell"))
     if patches := [Patch(color=colour, label=text) for value, colour, text in keys if (shown == value).any()]:
         figure.legend(handles=patches, loc="outside lower center", ncols=2, frameon=False)
-    pooled = "\neach patch shows the least count of its cells" * (shown.shape != counts.shape)
+    pooled = "" if shown.shape == (height, width) else "\neach patch shows the least count of its cells"
     figure.suptitle(_headline(coverage) + pooled, size=11)
     return figure
 
@@ -77,45 +91,77 @@ def _headline(coverage: Coverage) -> str:
     return f"{facts}, {coverage.short_cells:,} below the theorem's {coverage.required_count:,} plays"
 
 
-def _arrange(model: Model) -> tuple[list[_Axis], list[_Axis], Floats]:
-    """Share the axes out between rows and columns, so that cells come out nearest to square."""
-    labels, sizes = model.labels, model.action_counts
-    counts = model.on_grid(model.visits.astype(float), model.cells.grid_numbers(), np.inf).reshape(
-        *model.shape[:2], -1
-    )
-    if model.shape[:2] == (1, 1) and len(sizes) == 2:
-        first, second = (
-            _Axis(f"action of player {player}", len(names), names.__getitem__)
-            for player, names in zip(labels.players, labels.actions, strict=True)
+def _axes(model: Model) -> list[_Axis]:
+    labels, cells = model.labels, model.cells
+
+    def along(axis: int, name: str, names: Sequence[object]) -> _Axis:
+        return _Axis(name, len(names), lambda place: str(names[place]), partial(cells.coordinate, axis))
+
+    def moves(among: Ints) -> Ints:
+        """The others wait, which is their last action."""
+        return np.min([cells.coordinate(2 + player, among) for player in range(cells.players)], axis=0)
+
+    if model.shape[:2] == (1, 1) and cells.players == 2:
+        return [
+            along(2 + seat, f"action of player {labels.players[seat]}", labels.actions[seat])
+            for seat in (0, 1)
+        ]
+    size = math.prod(model.action_counts)
+    if model.turn_based:
+        action = replace(along(2, "move", labels.actions[0]), place=moves)
+    elif cells.players == 1:
+        action = along(2, "action", labels.actions[0])
+    else:
+        action = _Axis(
+            "joint action",
+            size,
+            lambda joint: ",".join(model.cell(joint).actions),
+            lambda among: cells.grid_numbers(among) % size,
         )
-        return [first], [second], counts.reshape(sizes)
-    axes = (
-        _Axis("step", model.horizon, lambda step: str(labels.steps[step])),
-        _Axis("state", len(labels.states), labels.states.__getitem__),
-        _Axis("joint action", counts.shape[2], lambda joint: ",".join(model.cell(joint).actions)),
-    )
+    return [along(0, "step", labels.steps), along(1, "state", labels.states), action]
+
+
+def _arrange(axes: list[_Axis]) -> tuple[list[_Axis], list[_Axis]]:
+    """Share the axes out between rows and columns, so that cells come out nearest to square."""
+    if len(axes) == 2:
+        return axes[:1], axes[1:]
 
     def skew(layout: tuple[tuple[int, ...], tuple[int, ...]]) -> float:
         height, width = (math.prod(axes[axis].size for axis in side) for side in layout)
         return abs(math.log(width / height / 1.5))
 
     layouts = ((1, 2), (0,)), ((1,), (0, 2)), ((0, 1), (2,)), ((2,), (0, 1))
-    down, across = min(layouts, key=skew)
     rows, columns = (
-        [axes[axis] for axis in side if axes[axis].size > 1] or [axes[side[-1]]] for side in (down, across)
+        [axes[axis] for axis in side if axes[axis].size > 1] or [axes[side[-1]]]
+        for side in min(layouts, key=skew)
     )
-    return rows, columns, counts.transpose(*down, *across).reshape(math.prod(axis.size for axis in rows), -1)
+    return rows, columns
 
 
-def _pool(counts: Floats, most: int) -> Floats:
-    if len(counts) <= most:
-        return counts
-    return np.minimum.reduceat(counts, np.arange(most) * len(counts) // most)
+def _size(axes: list[_Axis]) -> int:
+    return math.prod(axis.size for axis in axes)
+
+
+def _patches(axes: list[_Axis], cells: Ints, patches: int) -> Ints:
+    """Each of these cells' patch, along one side of the picture."""
+    places = np.ravel_multi_index([axis.place(cells) for axis in axes], [axis.size for axis in axes])
+    return np.minimum((places * (patches / _size(axes))).astype(np.int64), patches - 1)
+
+
+def _least_counts(model: Model, rows: list[_Axis], columns: list[_Axis]) -> Floats:
+    """By patch, over the cells that exist; infinite where none does."""
+    height, width = min(_size(rows), MOST_ROWS), min(_size(columns), MOST_COLUMNS)
+    least = np.full(height * width, np.inf)
+    for first in range(0, len(model.cells), _CELLS_AT_ONCE):
+        cells = np.arange(first, min(first + _CELLS_AT_ONCE, len(model.cells)))
+        patches = _patches(rows, cells, height) * width + _patches(columns, cells, width)
+        np.minimum.at(least, patches, model.visits[cells].astype(float))
+    return least.reshape(height, width)
 
 
 def _mark(ruler: Any, axes: list[_Axis], line: Callable[..., Any], room: int) -> None:
     """Label every row if there is `room`, else some of the outer axis's groups."""
-    outer, inner = axes[0], math.prod(axis.size for axis in axes[1:])
+    outer, inner = axes[0], _size(axes[1:])
     if outer.size * inner <= room:
         places = itertools.product(*(range(axis.size) for axis in axes))
         texts = [

@@ -67,3 +67,19 @@ def test_check_draws_it_even_when_infeasible(cli, tmp_path, name, start):
     )
     assert run.code == 3
     assert (tmp_path / name).read_bytes().startswith(start)
+
+
+def test_a_sparse_model_is_drawn_without_its_grid():
+    states = np.arange(30_000)
+    log = {
+        "state": states,
+        "action_a": states % 900,
+        "action_b": states % 899,
+        "reward_a": 0 * states,
+        "reward_b": 0 * states,
+    }
+    model = poisonlp.load(log, reward_range=(0, 1), available="seen").model
+    assert np.prod(model.shape, dtype=float) > 1e10
+    figure = poisonlp.coverage_map(model, measure_coverage(Problem.pose(model, [-1, -1])))
+    assert [text.get_text() for text in figure.legends[0].texts] == ["no such cell"]
+    assert figure.axes[0].images[0].get_array().shape == (400, 720, 4)
