@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from poisonlp.auditing.audit import Audit as Audit
     from poisonlp.auditing.audit import audit as audit
+    from poisonlp.auditing.certify.certificate import Certificate as Certificate
+    from poisonlp.auditing.certify.certifying import certify as certify
     from poisonlp.errors import InputError as InputError
     from poisonlp.errors import NoSolutionError as NoSolutionError
     from poisonlp.errors import ProofError as ProofError
@@ -61,6 +63,8 @@ _HOMES = {
     "Verdict": "markov.verify.judge",
     "learn": "markov.verify.learners",
     "Options": "options.solving",
+    "Certificate": "auditing.certify.certificate",
+    "certify": "auditing.certify.certifying",
     "Audit": "auditing.audit",
     "audit": "auditing.audit",
     "cost_curves": "report.cost_curves",

@@ -1,1 +1,3 @@
-"""The data owner's questions: how fragile a log is."""
+"""The data owner's questions: how little changes what is learned, what that can cost, and what a policy's
+price is. Nothing here draws or prints.
+"""
