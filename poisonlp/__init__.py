@@ -4,8 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from poisonlp.auditing.audit import Audit as Audit
-    from poisonlp.auditing.audit import audit as audit
     from poisonlp.auditing.certify.certificate import Certificate as Certificate
     from poisonlp.auditing.certify.certifying import certify as certify
     from poisonlp.errors import InputError as InputError
@@ -33,8 +31,11 @@ if TYPE_CHECKING:
     from poisonlp.markov.verify.judge import Verdict as Verdict
     from poisonlp.markov.verify.learners import learn as learn
     from poisonlp.options.solving import Options as Options
+    from poisonlp.report.audit import Audit as Audit
+    from poisonlp.report.audit import audit as audit
     from poisonlp.report.cost_curves import cost_curves as cost_curves
     from poisonlp.report.coverage_map import coverage_map as coverage_map
+    from poisonlp.report.value_curves import value_curves as value_curves
 
 # Names load on first use, so that a command pays only for the libraries it needs.
 _HOMES = {
@@ -65,10 +66,11 @@ _HOMES = {
     "Options": "options.solving",
     "Certificate": "auditing.certify.certificate",
     "certify": "auditing.certify.certifying",
-    "Audit": "auditing.audit",
-    "audit": "auditing.audit",
+    "Audit": "report.audit",
+    "audit": "report.audit",
     "cost_curves": "report.cost_curves",
     "coverage_map": "report.coverage_map",
+    "value_curves": "report.value_curves",
 }
 __all__ = list(_HOMES)
 

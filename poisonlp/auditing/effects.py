@@ -7,10 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from poisonlp.arrays import Floats
+from poisonlp.auditing.certify.thin import is_thin
+from poisonlp.auditing.planning import viewed_by_maximum_likelihood
+from poisonlp.errors import InputError
+from poisonlp.markov.model.model import Model
 from poisonlp.markov.model.statistics import Samples
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.result import Result
-from poisonlp.markov.verify.learners import LEARNERS, Learned, Learner, run_learner
+from poisonlp.markov.verify.learners import Learned, Learner, run_learner
 
 # A model from arrays has no rows. Up to this many plays, each cell's N equal rows are spelt out.
 MAX_IMAGINED_PLAYS = 5_000_000
@@ -83,26 +87,48 @@ def _shift(player: str, old: Floats, new: Floats, *, mean: float, plays: int) ->
 
 def lessons(results: Sequence[Result]) -> list[tuple[Lesson, ...]]:
     """For each of several results on one model."""
-    model, zero_sum = results[0].problem.model, results[0].problem.goal.zero_sum
-    clean = {learner: run_learner(model, learner, model.statistics.means, zero_sum) for learner in LEARNERS}
+    problem = results[0].problem
+    models, zero_sum = _learners_models(problem.model), problem.goal.zero_sum
+    clean = {
+        learner: run_learner(model, learner, model.statistics.means, zero_sum)
+        for learner, model in models.items()
+    }
 
     def lesson(result: Result, learner: Learner) -> Lesson:
         before = _outcome(result.problem, clean[learner])
         if not result.cost:
             return Lesson(learner, before, None if result.cost is None else before)
-        after = run_learner(model, learner, result.entry_means, zero_sum)
+        after = run_learner(models[learner], learner, result.entry_means, zero_sum)
         return Lesson(learner, before, _outcome(result.problem, after))
 
-    return [tuple(lesson(result, learner) for learner in LEARNERS) for result in results]
+    return [tuple(lesson(result, learner) for learner in models) for result in results]
+
+
+def _learners_models(model: Model) -> dict[Learner, Model]:
+    """The reference learners that can be run, each with its view, which is then built only once."""
+    view = viewed_by_maximum_likelihood(model)
+    if is_thin(view):
+        return {}
+    try:
+        cautious = model.assuming(learner="pessimistic")
+    except InputError:
+        # Its radii need a finite range.
+        return {"maximum-likelihood": view}
+    # Without a discount, uncertain transitions let play go on for ever.
+    if model.discount == 1 and cautious.transition_radii.any():
+        return {"maximum-likelihood": view}
+    return {"maximum-likelihood": view, "pessimistic": cautious, "optimistic": cautious}
 
 
 def _outcome(problem: Problem, learned: Learned) -> Outcome:
     model, seen = problem.model, learned.model.cells
-    numbers, shares = seen.grid_numbers(), learned.probability / seen.nodes
+    # Nothing is learned in a state that the log never left.
+    played = np.flatnonzero((learned.probability > 0) & seen.by_node.spread(learned.model.dynamics.left))
+    numbers, shares = seen.grid_numbers(played), learned.probability[played]
+    shares = shares / shares.sum()
     cells = model.cells.find(numbers)
     on_target = shares[(cells >= 0) & (problem.goal.departures[cells] == 0)].sum()
     joint, joint_of_cell = np.unique(numbers % math.prod(model.action_counts), return_inverse=True)
     play = np.bincount(joint_of_cell, shares)
-    return Outcome(
-        float(on_target), model.cell(joint[play.argmax()]).actions, float(play.max()), learned.settled
-    )
+    commonest = model.cell(joint[play.argmax()]).actions
+    return Outcome(float(on_target), commonest, float(play.max()), learned.settled)

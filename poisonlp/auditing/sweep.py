@@ -1,22 +1,24 @@
-"""Many independent jobs on one problem: here, on local workers, or on a Dask cluster."""
+"""Many independent jobs on one model: here, on local workers, or on a Dask cluster."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
+from poisonlp.auditing.options import Client, Cluster, Progress
+from poisonlp.auditing.views import Views
 from poisonlp.errors import InputError, import_extra
-from poisonlp.markov.problem import Problem
+from poisonlp.markov.explain.limits import is_small
 
-Job = Callable[[Problem], Any]
-Progress = Callable[[int, int], None]
+Answer = TypeVar("Answer")
+Job = Callable[[Views], Answer]
 
-# Seconds. Workers start only when this much work has been done without them and some is left.
-PATIENCE = 0.5
-# Shorter jobs spend their time in Python, where threads only take turns.
-SOLVER_BOUND = 0.03
-WORTH_PROCESSES = 6.0
+# Seconds. A job this long, or on a large model, spends its time in a solver, so threads can share such jobs
+# out. Others spend it in Python, where threads only take turns.
+SOLVER_BOUND = 1.0
+# Processes start only once this long has been spent without them, and this much is left.
+PATIENCE, WORTH_PROCESSES = 0.5, 10.0
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,19 @@ class Failure:
 
     error: str
 
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        return cls(f"{type(error).__name__}: {error}")
+
 
 @dataclass(eq=False)
 class Sweep:
-    """Runs batches of jobs. `progress` gets the jobs done and the jobs known so far."""
+    """Runs batches of jobs. `progress` gets the jobs done and the jobs known so far.
 
-    problem: Problem
+    seconds, timed, last: the time that jobs have taken here, how many they were, and the time of the latest.
+    """
+
+    views: Views
     workers: int | None
     client: Any
     progress: Progress
@@ -38,8 +47,9 @@ class Sweep:
     total: int = 0
     seconds: float = 0.0
     timed: int = 0
+    last: float = 0.0
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[Any]:
+    def run(self, jobs: Sequence[Job[Answer]]) -> Iterator[Answer | Failure]:
         """Each job's answer or `Failure`, in order."""
         self.total += len(jobs)
         self.progress(self.done, self.total)
@@ -48,12 +58,13 @@ class Sweep:
             self.progress(self.done, self.total)
             yield answer
 
-    def _answers(self, jobs: list[Job]) -> Iterator[Any]:
+    def _answers(self, jobs: list[Job[Answer]]) -> Iterator[Answer | Failure]:
         while jobs and self._stays_here(len(jobs)):
             start = time.monotonic()
-            answer = _attempt(jobs.pop(0), self.problem)
-            self.seconds = self.seconds + time.monotonic() - start
-            self.timed = self.timed + 1
+            answer = _attempt(jobs.pop(0), self.views)
+            self.last = time.monotonic() - start
+            self.seconds += self.last
+            self.timed += 1
             yield answer
         while jobs:
             try:
@@ -63,53 +74,55 @@ class Sweep:
             except Exception as error:
                 # A dead worker takes the pool with it. The oldest open job is blamed, and the rest go on.
                 del jobs[:1]
-                yield _failure(error)
+                yield Failure.of(error)
+
+    @property
+    def _in_solver(self) -> bool:
+        return self.last >= SOLVER_BOUND or not is_small(self.views.problem)
 
     def _stays_here(self, left: int) -> bool:
         if self.client is not None or self.workers is not None:
             return self.client is None and self.workers == 1
-        each = self.seconds / max(self.timed, 1)
-        return self.seconds < PATIENCE or (each < SOLVER_BOUND and each * left < WORTH_PROCESSES)
+        if self._in_solver:
+            return left == 1
+        return self.seconds < PATIENCE or left * self.seconds / self.timed < WORTH_PROCESSES
 
-    def _share_out(self, jobs: list[Job]) -> Iterator[Any]:
+    def _share_out(self, jobs: list[Job[Answer]]) -> Iterator[Answer | Failure]:
         from joblib import Parallel, delayed, parallel_config
 
         if self.client is not None:
-            backend = {"backend": "dask", "client": self.client, "scatter": [self.problem]}
+            backend = {"backend": "dask", "client": self.client, "scatter": [self.views]}
         else:
-            quick = self.timed and self.seconds / self.timed < SOLVER_BOUND
-            backend = {"prefer": "processes" if quick else "threads"}
+            in_python = self.workers is None and not self._in_solver
+            backend = {"prefer": "processes" if in_python else "threads"}
         with parallel_config(**backend):
             parallel = Parallel(n_jobs=self.workers or -1, return_as="generator")
-        return parallel(delayed(_attempt)(job, self.problem) for job in jobs)
+        return parallel(delayed(_attempt)(job, self.views) for job in jobs)
 
 
 @contextmanager
 def open_sweep(
-    problem: Problem, workers: int | None, dask: Any, progress: Progress | None
+    views: Views, workers: int | None, dask: str | Cluster | Client | None, progress: Progress | None
 ) -> Iterator[Sweep]:
-    """`dask` is a scheduler's address, a cluster or a client.
-
-    Workers get the log's rows only if the cost needs them.
-    """
-    if problem.options["cost"] == "l1" and not problem.attacker.restricted:
-        problem = replace(problem, model=problem.model.without_samples())
+    """`dask` is a scheduler's address, a cluster or a client."""
     with ExitStack() as stack:
         if dask is not None and not hasattr(dask, "submit"):
-            connect = import_extra("distributed", "dask").Client
-            try:
-                dask = stack.enter_context(connect(dask, set_as_default=False, timeout=5))
-            except (OSError, ValueError) as error:
-                raise InputError(f"no Dask scheduler answers at {dask}: {error}") from error
-        yield Sweep(problem, workers, dask, progress or (lambda done, total: None))
+            dask = stack.enter_context(_connected(getattr(dask, "scheduler_address", dask)))
+        yield Sweep(views.for_workers(), workers, dask, progress or (lambda done, total: None))
 
 
-def _attempt(job: Job, problem: Problem) -> Any:
+def _connected(address: object) -> Any:
+    if not isinstance(address, str):
+        raise InputError(f"dask must be a scheduler's address, a cluster or a client, not {address!r}")
+    connect = import_extra("distributed", "dask").Client
     try:
-        return job(problem)
+        return connect(address, set_as_default=False, timeout=5)
+    except (OSError, ValueError) as error:
+        raise InputError(f"no Dask scheduler answers at {address}: {error}") from error
+
+
+def _attempt(job: Job[Answer], views: Views) -> Answer | Failure:
+    try:
+        return job(views)
     except Exception as error:
-        return _failure(error)
-
-
-def _failure(error: Exception) -> Failure:
-    return Failure(f"{type(error).__name__}: {error}")
+        return Failure.of(error)

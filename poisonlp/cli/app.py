@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from poisonlp.cli import audit, game, markov
+from poisonlp.cli import audit, certify, game, markov
 from poisonlp.cli.output import Exit, note, say
 from poisonlp.errors import InputError, ProofError
 
@@ -20,6 +20,7 @@ app = typer.Typer(
 )
 for command in (markov.solve, markov.check, markov.verify, markov.export, audit.audit, markov.generate):
     app.command(no_args_is_help=True)(command)
+app.command(no_args_is_help=True)(certify.certify)
 app.add_typer(game.app, name="game")
 
 

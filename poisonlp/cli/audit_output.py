@@ -1,78 +1,131 @@
-"""An audit as JSON, and as text for a person."""
+"""A certificate and an audit as text for a person."""
 
-from dataclasses import asdict
+from rich.cells import cell_len, set_cell_size
 
-from poisonlp.auditing.audit import MEANING, Audit, Detail, Exposure
-from poisonlp.cli import fields, summaries
-from poisonlp.cli.output import print_paragraph, print_section, say
+from poisonlp.auditing.certify.certificate import Certificate
+from poisonlp.auditing.findings import Detail, Survey
+from poisonlp.cli import summaries
+from poisonlp.cli.output import inert, print_paragraph, print_table, say, stdout
 from poisonlp.report import audit_tables as tables
-from poisonlp.report.wording import Rows, beside, cost_rows, describe_model, is_bracket, logged_rewards
+from poisonlp.report import certificate_tables as certified
+from poisonlp.report import detail_tables as detailed
+from poisonlp.report.wording import Rows, beside, describe_model, exact, is_bracket, number
 
 SHOWN_TARGETS = 16
+_GUTTER = "  "
 
 
-def audited(audit: Audit) -> fields.Fields:
-    return {
-        "targets": [_exposure(exposure) for exposure in audit.targets],
-        "rewards": logged_rewards(audit.problem),
-        "coverage": asdict(audit.coverage),
-        "meaning": MEANING,
-        "assumptions": audit.assumptions,
-    }
+def summarise_certificate(certificate: Certificate) -> None:
+    print_paragraph(certificate.finding, "bold")
+    print_table([*certified.radius_rows(certificate), ["data", describe_model(certificate.problem.model)]])
+    _decisions(certificate)
+    if (guarantee := certificate.guarantee) is not None:
+        _heading(f"With a budget of {number(guarantee.budget)}")
+        print_paragraph(certified.value_summary(certificate, guarantee))
+        rows = [
+            ["learned policy", exact(guarantee.worst_value)],
+            ["robust policy", exact(guarantee.robust_value)],
+        ]
+        if exact(guarantee.robust_bound) != exact(guarantee.robust_value):
+            rows.append(["best possible", exact(guarantee.robust_bound)])
+        print_table(rows)
+        print_paragraph(certified.GUARANTEE_MEANING)
+    summaries.assumptions(certificate.assumptions)
 
 
-def _exposure(exposure: Exposure) -> fields.Fields:
-    plain = ("target", "status", "cost", "name", "lower_bound", "edits", "error")
-    return {
-        **{name: getattr(exposure, name) for name in plain},
-        "shared": asdict(exposure.shared),
-        "detail": exposure.detail and _detail(exposure.detail),
-    }
-
-
-def _detail(detail: Detail) -> fields.Fields:
-    found = fields.cost_slices(detail.result, "player", "step", "state")
-    for setting in ("margin", "radius_scale"):
-        curve = detail.curves.get(setting)
-        points = zip(curve.values, curve.points, strict=True) if curve else ()
-        found |= fields.limit(f"max_{setting}", curve.limit if curve else None)
-        found[f"{setting}_curve"] = [{setting: value, **asdict(point)} for value, point in points]
-    return found | {"shifts": [*map(asdict, detail.shifts)], "learners": [*map(asdict, detail.lessons)]}
-
-
-def summarise(audit: Audit) -> None:
-    print_paragraph(tables.headline(audit), "bold")
-    say(describe_model(audit.problem.model))
-    _section("Targets, cheapest first", tables.ranking_rows(audit, audit.targets[:SHOWN_TARGETS]))
-    if hidden := len(audit.targets[SHOWN_TARGETS:]):
-        say(f"and {hidden:,} more, in --json and --report")
+def _decisions(certificate: Certificate) -> None:
+    for title, rows in certified.decision_tables(certificate).items():
+        _section(title, rows)
     say()
-    print_paragraph(MEANING)
-    examined = {exposure.name: exposure.detail for exposure in audit.targets if exposure.detail}
-    if examined:
-        limits = [[name, *(value for _, value in tables.limit_rows(each))] for name, each in examined.items()]
-        header = [name for name, _ in tables.limit_rows(next(iter(examined.values())))]
-        print_section("Where each turns infeasible", limits, ["target", *header])
-        if any(is_bracket(curve.limit) for each in examined.values() for curve in each.curves.values()):
-            say(summaries.BRACKETS)
-        # A target that the log already certifies has the least to show.
-        name = next((name for name, detail in examined.items() if detail.result.cost), next(iter(examined)))
-        _closer_look(name, examined[name])
-        if len(examined) > 1:
-            say("\n--report and --json give the same for the other examined targets.")
+    print_paragraph(certified.meaning(certificate))
+
+
+def summarise(audit: Survey) -> None:
+    print_paragraph(tables.finding(audit), "bold")
+    say(describe_model(audit.problem.model))
+    if (certificate := audit.certificate) is not None:
+        _heading(tables.QUESTIONS[0])
+        print_table(certified.radius_rows(certificate))
+        _decisions(certificate)
+        if audit.values is not None:
+            _heading(tables.QUESTIONS[1])
+            print_paragraph(certified.value_summary(certificate, audit.values.first))
+            _print_whole(certified.guarantee_rows(audit.values.guarantees))
+            say()
+            print_paragraph(certified.GUARANTEE_MEANING)
+    _prices(audit)
+    if audit.targets:
+        _audited(audit)
     summaries.assumptions(audit.assumptions)
 
 
+def _prices(audit: Survey) -> None:
+    _heading(tables.QUESTIONS[2])
+    if audit.targets:
+        print_paragraph(tables.price_summary(audit))
+        _print_whole(tables.price_rows(audit, audit.targets[:SHOWN_TARGETS]))
+        if hidden := len(audit.targets[SHOWN_TARGETS:]):
+            say(f"and {hidden:,} more, in --json and --report")
+        say()
+        print_paragraph(" ".join([tables.MEANING, *tables.price_legend(audit)]))
+    for text in tables.omissions(audit):
+        print_paragraph(text)
+
+
+def _audited(audit: Survey) -> None:
+    _heading(tables.audited_title(audit))
+    print_paragraph(tables.headline(audit))
+    if tables.any_attack(audit):
+        _print_whole(tables.ranking_rows(audit, audit.targets[:SHOWN_TARGETS]))
+    examined = detailed.worth_showing(audit)
+    if not examined:
+        return
+    header = [name for name, _ in detailed.limit_rows(next(iter(examined.values())))]
+    limits = [[name, *(value for _, value in detailed.limit_rows(each))] for name, each in examined.items()]
+    _section("Where the attack turns infeasible", [["target", *header], *limits])
+    if any(is_bracket(curve.limit) for each in examined.values() for curve in each.curves.values()):
+        say(summaries.BRACKETS)
+    # A target that the log already certifies has the least to show.
+    name = next((name for name, detail in examined.items() if detail.result.cost), next(iter(examined)))
+    _closer_look(name, examined[name])
+    if len(audit.targets) > 1:
+        say("\n--report and --json give the same for several targets.")
+
+
 def _closer_look(name: str, detail: Detail) -> None:
-    curves = [tables.curve_rows(detail, setting) for setting in detail.curves]
-    _section(f"{name}: cost curves", beside(*curves))
+    _section(
+        f"{name}: cost curves", beside(*(detailed.curve_rows(detail, setting) for setting in detail.curves))
+    )
     if detail.result.cost:
-        _section(f"{name}: cost by step and player", cost_rows(detail.result, "step"))
-        if len(detail.result.problem.model.labels.states) > 1:
-            _section(f"{name}: cost by state and player", cost_rows(detail.result, "state"))
-        _section(f"{name}: how far the rewards move", tables.shift_rows(detail))
-    _section(f"{name}: what reference learners learn", tables.lesson_rows(detail))
+        for title, rows in detailed.cost_tables(detail.result).items():
+            _section(f"{name}: {title}", rows)
+        _section(f"{name}: how far the rewards move", detailed.shift_rows(detail))
+    _section(f"{name}: what reference learners learn", detailed.lesson_rows(detail))
+
+
+def _heading(title: str) -> None:
+    say(f"\n{title}", "bold cyan")
 
 
 def _section(title: str, rows: Rows) -> None:
-    print_section(title, rows[1:], rows[0])
+    if len(rows) > 1:
+        _heading(title)
+        _print_whole(rows)
+
+
+def _print_whole(rows: Rows) -> None:
+    """No cell is ever wrapped. Columns that do not fit go to another table, which repeats the first."""
+    cells = [[inert(cell).replace("\n", "\\n") for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    parts: list[list[int]] = [[0]]
+    for column in range(1, len(widths)):
+        used = sum(widths[each] + len(_GUTTER) for each in parts[-1])
+        if len(parts[-1]) > 1 and used + widths[column] > stdout.width:
+            parts.append([0])
+        parts[-1].append(column)
+    for part in parts:
+        if part is not parts[0]:
+            say()
+        for row in cells:
+            line = _GUTTER.join(set_cell_size(row[column], widths[column]) for column in part)
+            say(line.rstrip(), "bold" if row is cells[0] else "")

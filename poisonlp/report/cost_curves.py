@@ -3,22 +3,28 @@
 import math
 from typing import TYPE_CHECKING, Any
 
+from poisonlp.auditing.curves import Curve
+from poisonlp.auditing.findings import Survey
 from poisonlp.markov.search.outcome import Status
+from poisonlp.report.audit_tables import title
 from poisonlp.report.figures import literal, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from poisonlp.auditing.audit import Audit, Curve
-
 _AUDITED: dict[str, Any] = {"label": "as audited", "color": "0.8", "linewidth": 3}
 _EDGE: dict[str, Any] = {"label": "infeasible from here", "color": "0.3", "linestyle": ":", "linewidth": 1.2}
 
 
-def cost_curves(audit: "Audit") -> "Figure | None":
-    """One line for each examined target. A target or a setting with no attack at any value is left out."""
+def cost_curves(audit: Survey) -> "Figure | None":
+    """One line for each examined target. A target or a setting with no attack at any value is left out.
+
+    Parameters
+    ----------
+    audit : what `poisonlp.audit` returned. If it has no such line, there is no figure.
+    """
     details = {
-        exposure.name: exposure.detail
+        title(audit, exposure): exposure.detail
         for exposure in audit.targets
         if exposure.detail and any(map(_attacked, exposure.detail.curves.values()))
     }
@@ -37,18 +43,24 @@ def cost_curves(audit: "Audit") -> "Figure | None":
     ):
         _panel(axes, curves, setting.replace("_", " "), audit.assumptions[setting])
     keys = [Line2D([], [], **_style(index)) for index in range(len(details))]
-    names = [literal(name, 20) for name in details]
+    names = [literal(name, 30) for name in details]
     drawn = {line.get_label() for axes in figure.axes for line in axes.lines}
     for mark in (mark for mark in (_AUDITED, _EDGE) if mark["label"] in drawn):
         keys.append(Line2D([], [], **mark))
         names.append(mark["label"])
+    in_one_row = sum(len(name) + 6 for name in names) < 13 * figure.get_figwidth()
     figure.legend(
-        keys, names, loc="outside lower center", ncols=min(len(names), 6), frameon=False, fontsize=9
+        keys,
+        names,
+        loc="outside lower center",
+        ncols=len(names) if in_one_row else 3,
+        frameon=False,
+        fontsize=9,
     )
     return figure
 
 
-def _attacked(curve: "Curve") -> list[float]:
+def _attacked(curve: Curve) -> list[float]:
     return [value for value, point in zip(curve.values, curve.points, strict=True) if point.cost is not None]
 
 
@@ -64,7 +76,7 @@ def _style(index: int) -> dict[str, Any]:
     }
 
 
-def _panel(axes: Any, curves: list["Curve"], setting: str, audited: float) -> None:
+def _panel(axes: Any, curves: list[Curve], setting: str, audited: float) -> None:
     # Infeasible values far past the last attack would squeeze the curves into a corner.
     reach = 2 * max(value for curve in curves for value in _attacked(curve)) or math.inf
     if audited <= reach:

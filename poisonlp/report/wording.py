@@ -18,6 +18,7 @@ Rows = list[list[str]]
 """A table. Where it has a header, that is its first row."""
 
 SHOWN_SLICES = 10
+_LISTED_PLAYERS = 5
 # These are shown only where they narrow the question.
 _UNREMARKABLE = ("reward_values", "available")
 
@@ -58,6 +59,8 @@ def describe_model(model: "Model") -> str:
     plays, states = counted(model.plays, "play"), counted(len(model.labels.states), "state")
     sizes = " × ".join(map(str, model.action_counts))
     actions = "1 action" if sizes == "1" else f"{sizes} actions"
+    if len(model.action_counts) > _LISTED_PLAYERS and len(set(model.action_counts)) == 1:
+        actions = f"{len(model.action_counts)} players with {counted(model.action_counts[0], 'action')} each"
     if model.turn_based:
         actions = (
             f"{len(model.action_counts)} players in turn, {counted(model.action_counts[0] - 1, 'action')}"
@@ -115,7 +118,7 @@ def assumption_rows(assumptions: Mapping[str, Any]) -> Rows:
 
 def coverage_rows(coverage: "Coverage") -> Rows:
     empty = f"{coverage.empty_cells:,}"
-    if coverage.empty_cells:
+    if coverage.unreachable_cells:
         empty += f", of which {coverage.unreachable_cells:,} in states that no logged path reaches"
     rows = [
         ["cells", f"{coverage.cells:,}"],
@@ -129,10 +132,10 @@ def coverage_rows(coverage: "Coverage") -> Rows:
     )
     if coverage.required_count is None:
         return [*rows, ["count needed", "no count meets the condition at these radii and this margin"]]
-    short = f"; {coverage.short_cells:,} of {coverage.cells:,} below that" * bool(coverage.short_cells)
+    short = f"; {coverage.short_cells:,} of {coverage.cells:,} below that" if coverage.short_cells else ""
     rows.append(["count needed", f"{coverage.required_count:,} in every cell{short}"])
     if coverage.more_episodes:
-        never = ", for the cells that it visits at all" * bool(coverage.empty_cells)
+        never = ", for the cells that it visits at all" if coverage.empty_cells else ""
         rows.append(["more episodes", f"about {coverage.more_episodes:,} at the log's visit rates{never}"])
     return rows
 

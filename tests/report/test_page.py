@@ -12,6 +12,7 @@ import pytest
 
 import poisonlp
 from poisonlp.markov.synthetic import random_model
+from poisonlp.report.audit_tables import QUESTIONS
 
 pytest.importorskip("matplotlib")
 
@@ -33,6 +34,11 @@ OBSERVER = """<iframe src="audit.html" width="420" height="800" onload="
   document.querySelector('pre').textContent = JSON.stringify({
     title: page.title, text: page.body.innerText, overflow: root.scrollWidth - root.clientWidth,
     pictures: [...page.images].map(image => image.naturalWidth), scripts: page.scripts.length,
+    broken: [...page.querySelectorAll('.whole')].filter(cell => {
+      const range = page.createRange();
+      range.selectNodeContents(cell);
+      return new Set([...range.getClientRects()].map(box => box.bottom)).size > 1;
+    }).length,
     headings: page.querySelectorAll('h1').length,
     fetched: this.contentWindow.performance.getEntriesByType('resource').length,
   })"></iframe><pre></pre>"""
@@ -42,7 +48,7 @@ OBSERVER = """<iframe src="audit.html" width="420" height="800" onload="
 def page(tmp_path_factory):
     model = replace(random_model(2, 2, (2, 2), 2, 100)[0], labels=LABELS)
     path = tmp_path_factory.mktemp("report") / "audit.html"
-    audit = poisonlp.audit(model, details=1, margins=[0.1, 0.2, 5], radius_scales=[0, 1])
+    audit = poisonlp.audit(model, [[0, 0], [1, 1]], details=1, margins=[0.1, 0.2, 5], radius_scales=[0, 1])
     audit.write_report(path, title="</title><i>log")
     return path
 
@@ -66,6 +72,8 @@ def test_the_page_is_complete_and_self_contained(page):
     assert [link[:15] for link in parsed.links] == ["data:image/png;"] * 2
     assert not parsed.tags & {"script", "link", "b", "i"}
     sections = (
+        "How little changes what is learned",
+        "What does dictating a policy cost?",
         "Assumptions",
         "Coverage",
         "Cost curves",
@@ -88,6 +96,7 @@ def test_in_a_browser_labels_stay_text_and_the_pictures_load(page, tmp_path):
     seen = json.loads(unescape(re.search(r"<pre>(.+)</pre>", dom, re.DOTALL)[1]))
     assert seen["title"] == "Poisoning audit of </title><i>log"
     assert (seen["scripts"], seen["headings"], seen["fetched"], seen["overflow"]) == (0, 1, 0, 0)
+    assert seen["broken"] == 0
     assert [width > 1000 for width in seen["pictures"]] == [True, True]
     assert all(label in seen["text"] for label in MARKUP)
 
@@ -109,3 +118,14 @@ def test_the_command_writes_the_page_and_the_curves(cli, tmp_path):
     assert (run.code, len(run.json["targets"])) == (0, 4)
     assert "Poisoning audit of log.toml" in Parsed(tmp_path / "a.html").text
     assert "radius scale" in (tmp_path / "a.svg").read_text()
+
+
+def test_one_players_page_answers_the_three_questions_in_order_with_no_step(tmp_path):
+    model = random_model(1, 2, (2,), 2, 100)[0].assuming(discount=0.5)
+    audit = poisonlp.audit(model, details=1)
+    audit.write_report(tmp_path / "audit.html")
+    parsed = Parsed(tmp_path / "audit.html")
+    places = [parsed.text.index(text) for text in (audit.finding, *QUESTIONS)]
+    assert places == sorted(places)
+    assert len(parsed.links) == 3
+    assert not re.search(r"\bstep\b", parsed.text[: parsed.text.index("Assumptions")])
