@@ -9,7 +9,7 @@ from quantecon.markov import DiscreteDP
 from scipy import sparse
 
 import poisonlp
-from examples.benchmarks import tasks
+from examples.benchmarks import families, tasks
 from poisonlp import InputError
 from poisonlp.adapters import collect_gymnasium
 from tests.log_samples import CASES
@@ -201,3 +201,22 @@ def test_an_action_that_the_policy_never_plays_still_counts():
     case, result = solved(log, **LAKE, target=1)
     assert case.model.action_counts == (4,)
     assert result.status == "infeasible"
+
+
+@pytest.mark.parametrize(
+    "options", [{"reward_values": "integers"}, {"cost": "count"}, {"reward_values": "seen"}]
+)
+def test_valid_rewards_on_a_random_taxi_log_cost_less_than_twice_their_bound(options):
+    """Its illegal moves already pay the least, so rounding a target cannot be made up by lowering them."""
+    log = collect_gymnasium(tasks.make("Taxi"), 300).rename(lambda name: name.removesuffix("_agent"))
+    target = tasks.lowest_actions(log)
+    case, result = solved(log, **TAXI, **options, learner="maximum-likelihood", target=target)
+    assert result.cost <= 2 * result.lower_bound
+    assert planned(case.log.poisoned(result), 0.95) == dict(target.rows())
+
+
+def test_whole_rewards_are_found_where_the_continuous_attack_leaves_no_room():
+    model, target = families.build(families.taxi(), discount=0.9)
+    model = families.with_whole_rewards(model, 4, (20, 200))
+    result = poisonlp.solve(model, target, margin=0.08, reward_values="integers")
+    assert result.cost <= 1.1 * result.lower_bound

@@ -5,6 +5,7 @@ A family gives one step of a game. `build` repeats or discounts it, and makes it
 
 import itertools
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy import sparse, stats
 
 import poisonlp
 from examples.benchmarks import tasks
+from poisonlp.markov.model.statistics import Samples
 from poisonlp.markov.synthetic import grid_game
 
 
@@ -157,3 +159,19 @@ def build(game, steps=None, discount=None, estimated=False, seed=0):
     )
     chosen = (random.random(legal.shape) * legal).reshape(len(legal), math.prod(shape[2:])).argmax(axis=1)
     return model, np.stack(np.unravel_index(chosen, shape[2:]), axis=-1)
+
+
+def with_whole_rewards(model, top, plays, seed=0):
+    """The same game with so many (least, most) rows of each cell, whose rewards are whole and from 0 to
+    `top`.
+    """
+    random, statistics = np.random.default_rng(seed), model.statistics
+    counts = random.integers(*plays, size=len(statistics.counts), endpoint=True) * (statistics.counts > 0)
+    entries = np.arange(len(counts)).repeat(counts)
+    rewards = random.binomial(top, (statistics.means[entries] + 1) / 2).astype(float)
+    means = (
+        np.stack([np.bincount(entries, own, len(counts)) for own in rewards.T], -1)
+        / np.maximum(counts, 1)[:, None]
+    )
+    statistics = replace(statistics, counts=counts, means=means, samples=[Samples(entries, rewards)])
+    return replace(model, statistics=statistics, reward_range=np.tile([0.0, top], (rewards.shape[1], 1)))

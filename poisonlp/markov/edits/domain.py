@@ -46,6 +46,14 @@ class Domain:
         return self.attacker.weights(self.payee)
 
     @cached_property
+    def move_prices(self) -> Floats:
+        """By cell: about what moving its mean by 1 costs."""
+        if not self.attacker.counts_edits:
+            return self.counts * self.weights
+        widest = np.max([ladder.most.max(initial=0) for ladder in self.ladders.values()])
+        return self.counts * self.weights / widest
+
+    @cached_property
     def slack(self) -> Floats:
         """By cell: means this close are the same."""
         return self.tie + 4 * np.spacing(np.abs(self.attacker.goal.model.means(self.payee)))

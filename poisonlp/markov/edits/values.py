@@ -38,8 +38,12 @@ class Values:
         return 1.0 if self.listed is None or len(self.listed) < 2 else float(np.diff(self.listed).min())
 
     @cached_property
+    def widest_step(self) -> float:
+        return 1.0 if self.listed is None or len(self.listed) < 2 else float(np.diff(self.listed).max())
+
+    @property
     def evenly_spaced(self) -> bool:
-        return self.listed is None or bool((np.diff(self.listed) <= self.least_step * (1 + _ROUNDING)).all())
+        return self.widest_step <= self.least_step * (1 + _ROUNDING)
 
     def rounded(self, numbers: Floats, direction: int | Floats) -> Floats:
         """The next value up (1) or down (-1) from each number, or the last there is. It may be itself."""

@@ -18,7 +18,6 @@ MEANINGS = {
     "last_step": "the last step alone, as a one-step game",
     "sum_of_steps": "every step alone; the uniform transition is plausible everywhere",
     "overlapping_rows": "every constraint that the future cannot help",
-    "shortfall": "the worst shortfall, at the least count",
     "program": "proved or found by solving the program",
     "backward_pass": "the verified attack that solves each step in turn",
     "extreme_attack": "the verified attack that moves every reward to an edge",
@@ -77,14 +76,6 @@ def lower_bounds(sub: Subproblem) -> dict[str, float]:
         if model.learner == "any" and _uniform_is_plausible(model):
             bounds["sum_of_steps"] = float(costs.sum())
     return bounds | {"overlapping_rows": float(costs.sum())}
-
-
-def shortfall_bound(sub: Subproblem, gap: float) -> float:
-    """Moving means by 1 in all adds at most as much to a comparison as play can visit one cell."""
-    discount = sub.problem.model.discount
-    if discount == 1 or not sub.counts.any():
-        return 0.0
-    return float((sub.margin - gap) * sub.prices[sub.counts > 0].min() * (1 - (discount or 0)))
 
 
 def universal_bound(sub: Subproblem) -> float:

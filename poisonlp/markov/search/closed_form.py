@@ -67,12 +67,10 @@ def backward_pass(sub: Subproblem, anchor: Floats | None = None, pinned: Bools |
     families, gaps = columns_of(sub), Gaps(sub)
     if model.discount is None:
         valued = valuation.start()
-        for step, here in _by_step(sub, families):
+        for step, here in by_step(sub, families):
             valuation.look_ahead(step, valued)
             _solve_columns(here, [gaps(columns.rows, valued) for columns in here], means, pinned)
-            read = valuation.stages[step].read
-            rewards = sub.estimate(means[read // valuation.sides], read)
-            valuation.back_up(step, sub.requirements.signs[read % valuation.sides] * rewards, valued)
+            back_up(sub, step, means, valued)
         return means
     for _ in range(_DISCOUNTED_PASSES):
         valued, before = valuation.evaluate(sub.signed_rewards(means)), means
@@ -83,6 +81,14 @@ def backward_pass(sub: Subproblem, anchor: Floats | None = None, pinned: Bools |
     return means
 
 
+def back_up(sub: Subproblem, step: int, means: Floats, valued: Valued) -> None:
+    """Fill in the step's values at these means."""
+    read, sides = sub.valuation.stages[step].read, sub.valuation.sides
+    sub.valuation.back_up(
+        step, sub.requirements.signs[read % sides] * sub.estimate(means[read // sides], read), valued
+    )
+
+
 def _read_twice(sub: Subproblem) -> Bools:
     """The cells whose means matter beyond their own column."""
     pinned = sub.requirements.played.copy()
@@ -91,7 +97,7 @@ def _read_twice(sub: Subproblem) -> Bools:
     return pinned
 
 
-def _by_step(sub: Subproblem, families: list[Columns]) -> Iterator[tuple[int, list[Columns]]]:
+def by_step(sub: Subproblem, families: list[Columns]) -> Iterator[tuple[int, list[Columns]]]:
     """Last step first."""
     step_cells = sub.problem.model.cells.step_cells
     starts = [columns.targets.cell.searchsorted(step_cells).tolist() for columns in families]

@@ -20,12 +20,18 @@ def columns_of(sub: Subproblem) -> list[Columns]:
     families = Columns.of(sub)
     if sub.domain is None:
         return families
-    return [DiscreteColumns(**vars(columns), domain=sub.domain) for columns in families]
+    lowest = {1: sub.floor, -1: -sub.ceiling}
+    return [
+        DiscreteColumns(**vars(each), domain=sub.domain, lowest=lowest[each.direction]) for each in families
+    ]
 
 
 @dataclass(frozen=True, eq=False)
 class DiscreteColumns(Columns):
+    """lowest: by cell, the least mean, multiplied by the direction."""
+
     domain: Domain
+    lowest: Floats
 
     def _rounded(self, members: Members, means: Floats, way: int) -> Floats:
         return self.direction * self.domain.rounded(
@@ -53,8 +59,24 @@ class DiscreteColumns(Columns):
         """The next valid mean of each target, raised as far as the same cost takes it."""
         means = self._rounded(self.targets, means, 1)
         if self.domain.attacker.counts_edits:
-            means = self.direction * self.domain.rungs(self.targets.cell, self.direction * means, 1)
+            means = self._rungs(means, 1)
         return np.minimum(means, highest)
+
+    def candidates(self, near: Floats, gaps: Floats) -> tuple[Ints, Floats]:
+        """Columns, and valid means for their targets: near these, as logged, and enough for each rival."""
+        targets, runs, every = self.targets, self.by_target, np.arange(len(near))
+        near = np.clip(near, self.lowest[targets.cell], targets.limit)
+        means = [self._rounded(targets, near, 1), self._rounded(targets, near, -1), targets.mean]
+        if self.domain.attacker.counts_edits:
+            means += [self._rungs(means[0], more) for more in (0, 1)]
+        needed = np.r_[self.least_levels(gaps), self.estimate(self.rivals, self.rivals.mean) + gaps]
+        owner = np.r_[np.tile(every, len(means) + 1), runs.owner]
+        needing = targets.take(owner[-len(needed) :])
+        means.append(self._rounded(needing, np.minimum(needed - needing.radius, needing.limit), 1))
+        return owner, np.clip(np.concatenate(means), self.lowest[targets.cell[owner]], targets.limit[owner])
+
+    def _rungs(self, means: Floats, more: int) -> Floats:
+        return self.direction * self.domain.rungs(self.targets.cell, self.direction * means, more)
 
     def cheapest_targets(self, gaps: Floats) -> Floats:
         return self._search(gaps)[0]

@@ -18,6 +18,7 @@ from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.tolerances import FAR
 from poisonlp.markov.search.closed_form import backward_pass
 from poisonlp.markov.search.findings import Attack, Findings, Prices
+from poisonlp.markov.search.rounding import Rounding, with_reserve
 from poisonlp.markov.search.scope import Choice, Scope
 from poisonlp.markov.verify.judge import Assessment
 
@@ -27,6 +28,8 @@ _SOLVERS_SHARE = 0.4
 _NEGLIGIBLE_PRICE = 0.1
 # Margins this close, in units, are equal.
 _MARGIN_ROUNDING = 1e-9
+# With more cells than this, the first rounding that works is kept.
+_FEW_CELLS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +45,7 @@ class Step:
     means: Floats | None = None
     attack: Attack | None = None
     champions: Bools | None = None
+    rounding: Rounding | None = None
 
     @property
     def value(self) -> float:
@@ -159,6 +163,10 @@ class Search:
 
     def _compile(self, choice: Choice, exact: bool = False) -> Compiled:
         sub, skeleton = self.scope.prepare(choice)
+        if choice.fixed is not None:
+            sub = sub.fixing(choice.fixed)
+        if choice.reserve:
+            skeleton = with_reserve(sub, skeleton, choice.reserve)
         return compile_subproblem(sub, skeleton, self.objective, self.scope.scale, choice.branches, exact)
 
     def _solutions(self, compiled: Compiled, gap: float) -> Iterator[Solution]:
@@ -203,10 +211,15 @@ class Search:
                         continue
             champions = choice.champions if sound else _champions(compiled, solution.point, choice.champions)
             wanted = bound + gap * abs(value) if attainable else math.inf
-            attack = self.offer(domain.attained(means), champions) if branch and domain else None
-            attack = attack or self._finish(
-                compiled.sub, means, champions, value, wanted, gap, _prices(compiled, solution, gap)
-            )
+            prices = _prices(compiled, solution, gap)
+            if domain is None or not isinstance(self.objective, Cost):
+                attack = self._finish(compiled.sub, means, champions, value, wanted, gap, prices)
+            elif branch:
+                attack = self.offer(domain.attained(means), champions)
+            else:
+                rounding = Rounding.of(_given(compiled.sub, champions), means, bound_prices, prices)
+                step = replace(step, rounding=rounding)
+                attack = self._round(rounding, champions, prices)
             if attack is None and attainable and solution.settled and solution.feasible and self.mends:
                 attack = self._mend(means, champions)
             best = attack if attack and attack.value < step.value else step.attack
@@ -241,8 +254,7 @@ class Search:
         """Turn a solver's approximate means into an attack that is sparse, and feasible to rounding."""
         if not isinstance(self.objective, Cost):
             return self.offer(means, champions)
-        if champions is not None:
-            sub = sub.requiring(sub.requirements.given(champions))
+        sub = _given(sub, champions)
         best, tried = None, None
         # An interior point moves every mean a little, by about the gap. That is undone if it can be.
         for negligible in (gap, gap / 1000, 0.0):
@@ -254,6 +266,16 @@ class Search:
             if attack is not None and (best is None or attack.value < best.value):
                 best = attack
             if (math.inf if best is None else best.value) <= wanted:
+                break
+        return best
+
+    def _round(self, rounding: Rounding, champions: Bools | None, prices: Prices | None) -> Attack | None:
+        best = None
+        for means in rounding.attacks():
+            attack = self.offer(means, champions, prices)
+            if attack is not None and (best is None or attack.value < best.value):
+                best = attack
+            if best and len(means) > _FEW_CELLS:
                 break
         return best
 
@@ -284,6 +306,10 @@ def settle(cost: Cost, sub: Subproblem, means: Floats, value: float) -> Floats:
     if latitude is None:
         return backward_pass(sub, means, np.ones(len(means), bool))
     return backward_pass(sub if latitude is cost.sub else sub.within(latitude.floor, latitude.ceiling), means)
+
+
+def _given(sub: Subproblem, champions: Bools | None) -> Subproblem:
+    return sub if champions is None else sub.requiring(sub.requirements.given(champions))
 
 
 def _duals(compiled: Compiled, solution: Solution) -> Floats | None:

@@ -23,6 +23,7 @@ from poisonlp.markov.program.branches import (
 )
 from poisonlp.markov.search.champions import cheapest_champions, promising_challengers, sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
+from poisonlp.markov.search.rounding import Rounding
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step
 
@@ -36,6 +37,10 @@ EXACT_NODES, EXACT_WORK = 5_000, 50_000_000
 # A large search will end with a gap anyway, so its programs are solved to these.
 ROUGH_GAP, SKETCH_GAP = 1e-3, 1e-2
 SKETCHES = 6
+# Where rounding fails, the margin is widened by these shares of the most that it could take.
+RESERVES = (0.03, 0.12, 0.4, 1.0)
+# A small search then fixes these shares of the targets in turn, until its gap is this narrow.
+DIVES, WORTH_A_DIVE = (0.03, 0.12, 0.3, 0.55, 0.8), 0.01
 # A large search solves one more program for this gain, and the relaxation if its gap is wider than this.
 WORTH_A_PROGRAM, WORTH_A_RELAXATION = 5e-4, 0.1
 # A gain below this share of the value is a solver's noise.
@@ -99,13 +104,13 @@ class _Round:
             return
         if not convex:
             self._search_locally()
+        step = self.best or self.root
+        # Where no rounding works, the best attack at hand may be many times too dear.
+        stuck = whole and step is not None and not self._round_again(step) and not self.large
         narrowed = self._narrowed()
-        if (
-            self.relaxable
-            and not search.finished
-            and (self.persistent or self._work(narrowed) <= EXACT_UP_TO)
-        ):
-            nodes = min(EXACT_NODES, EXACT_WORK // max(self._work(narrowed), 1))
+        work = self._work(narrowed)
+        if self.relaxable and not search.finished and (self.persistent or stuck or work <= EXACT_UP_TO):
+            nodes = min(EXACT_NODES, max(EXACT_WORK // max(work, 1), 1))
             self._branch(narrowed, Branching(search.gap / 2, None if self.persistent else nodes))
 
     def _one_program_suffices(self) -> bool:
@@ -214,6 +219,38 @@ class _Round:
             if self.has_champions and self.search.objective.at_margin:
                 champions = cheapest_champions(self.sub, step.attack.means, step.attack.champions)
             choice = self._choice_at(step.attack.means, champions)
+
+    def _round_again(self, step: Step) -> bool:
+        """Rounding fails, or is dear, where a rival can fall no further.
+
+        Says if more programs made it work.
+        """
+        search = self.search
+        if step.means is None:
+            return False
+        choice = self._choice_at(step.means, step.champions)
+        for reserve in RESERVES if self.sub.domain and self.sub.domain.values else ():
+            if search.finished or step.attack or step.rounding is None:
+                break
+            choice = replace(choice, reserve=reserve)
+            step = search.solve(choice, gap=self.gap)
+        if step.rounding is not None and not self.large:
+            self._dive(choice, step.rounding)
+        return step.attack is not None
+
+    def _dive(self, choice: Choice, rounding: Rounding) -> None:
+        """Fix the most influential targets first, and let a program make up for it with the others."""
+        search, fixed = self.search, np.full(len(self.sub.means), np.nan)
+        order = rounding.by_influence()
+        for share in DIVES if order.size else ():
+            if search.finished or search.within(WORTH_A_DIVE):
+                return
+            cells = order[: math.ceil(share * len(order))]
+            fixed[cells] = rounding.targets()[cells]
+            step = search.solve(replace(choice, fixed=fixed), gap=self.gap)
+            if step.rounding is None:
+                return
+            rounding = step.rounding
 
     def _flip_steps(self) -> None:
         """Raising a whole step to the edge changes no earlier comparison, yet no single flip finds it."""
