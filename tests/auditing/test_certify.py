@@ -17,18 +17,6 @@ from tests.auditing import oracles
 pytestmark = pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 
 
-@pytest.fixture
-def two_steps():
-    means = np.array([[[0.5, 0.4], [0.2, 0.6]], [[0.9, 0.3], [0.1, 0.5]]])
-    return Model.from_arrays(
-        counts=[[[30, 20], [25, 25]], [[4, 30], [20, 10]]],
-        rewards=means[..., None],
-        transitions=np.broadcast_to([[0.8, 0.2], [0.3, 0.7]], (2, 2, 2, 2)),
-        reward_range=(0, 1),
-        starts=[1, 0],
-    )
-
-
 def test_the_reference_values(two_steps):
     found = certify(two_steps, budget=4)
     figures = found.radius, found.value, found.worst_value, found.robust_value
