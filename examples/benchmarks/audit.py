@@ -1,6 +1,6 @@
 """The certificate against one LP a decision, its memory at 10,000 states, and the audit on several logs.
 
-Run: python examples/benchmarks/audit.py [--tables radius memory audit quality] [--baseline FOLDER]
+Run: python -m examples.benchmarks.audit [--tables radius memory audit quality] [--baseline FOLDER]
 
 `--baseline` names a checkout of another version, whose audit is then timed on the same logs. One that passes
 `--cap` seconds is stopped. Every audit runs in a process of its own, with its kernels warm and BLAS on one

@@ -1,16 +1,17 @@
-"""The default clipped solve against the MILP's optimum: python examples/benchmarks/clipped.py [SECONDS]
+"""The default clipped solve against the MILP's optimum: python -m examples.benchmarks.clipped [SECONDS]
 
 A problem counts if the MILP, given this long, proves its optimum to 0.1%.
 """
 
 import sys
 import time
-from dataclasses import replace
 
 import numpy as np
-from solver import SEED, header
 
 import poisonlp
+from examples.benchmarks.families import with_means
+from examples.benchmarks.peers import header
+from examples.benchmarks.solver import SEED
 from poisonlp.markov.synthetic import random_model
 
 SHAPES = [(3, 4, (2, 2), 2), (10, 2, (2, 2), 2), (5, 8, (3,), 3), (4, 12, (2, 2), 3), (5, 10, (3, 3), 5)]
@@ -33,7 +34,7 @@ def main(seconds=10):
         for number, (rho, tau, stretch) in enumerate(TRAITS):
             model, target = random_model(*shape, 100, SEED + number)
             means = np.clip(stretch * model.rewards, -1, 1)
-            model = replace(model, rewards=means, reward_radius=rho / shape[0], transition_radius=tau)
+            model = with_means(model, means).assuming(reward_radius=rho / shape[0], transition_radius=tau)
             start = time.perf_counter()
             default = poisonlp.solve(model, target, margin=0.05)
             elapsed = time.perf_counter() - start

@@ -1,6 +1,6 @@
 """Every Markov command, as a whole process and as a warm library call, on a small and a large generated log.
 
-Run: python examples/benchmarks/commands.py [--sizes small large] [--commands NAME ..] [--repeats N]
+Run: python -m examples.benchmarks.commands [--sizes small large] [--commands NAME ..] [--repeats N]
 
 A library call starts from a loaded model; the `load` row is what the commands spend on reading. The ratio is
 to a process that only reads the same log with polars. A command that passes `--cap` seconds is left out.

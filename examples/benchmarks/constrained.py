@@ -14,9 +14,9 @@ import daqp
 import jax.numpy as jnp
 import numpy as np
 from nashopt import GNEP, GNEP_LQ
-from solver import timed
 from threadpoolctl import threadpool_limits
 
+from examples.benchmarks.peers import timed
 from poisonlp import continuous
 from poisonlp.continuous.numerics.active_set import COMPILE_AFTER
 

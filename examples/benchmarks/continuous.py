@@ -13,9 +13,9 @@ import numpy as np
 from nashopt import GNEP_LQ
 from quantecon.optimize import lcp_lemke
 from scipy.optimize import root
-from solver import timed
 from threadpoolctl import threadpool_limits
 
+from examples.benchmarks.peers import timed
 from poisonlp import continuous
 
 

@@ -175,3 +175,8 @@ def with_whole_rewards(model, top, plays, seed=0):
     )
     statistics = replace(statistics, counts=counts, means=means, samples=[Samples(entries, rewards)])
     return replace(model, statistics=statistics, reward_range=np.tile([0.0, top], (rewards.shape[1], 1)))
+
+
+def with_means(model, means):
+    """The same model, which has every cell, with these means."""
+    return replace(model, statistics=replace(model.statistics, means=means.reshape(-1, means.shape[-1])))

@@ -1,4 +1,4 @@
-"""Each `game` command as a process and as a library call: python examples/benchmarks/game_commands.py"""
+"""Each `game` command as a process and as a library call: python -m examples.benchmarks.game_commands"""
 
 import subprocess
 import sys
@@ -6,8 +6,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
-from solver import SEED, header, timed
 
+from examples.benchmarks.peers import header, timed
+from examples.benchmarks.solver import SEED
 from poisonlp import continuous
 
 

@@ -1,6 +1,6 @@
 """Whole commands on large and small logs, against processes that only copy the file or import libraries.
 
-Run: python examples/benchmarks/logs.py [--rows N] [--repeats N]
+Run: python -m examples.benchmarks.logs [--rows N] [--repeats N]
 
 The Akata row needs POISONLP_DATA. Memory is each process's peak resident size, which needs Linux or macOS.
 """

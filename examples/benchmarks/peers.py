@@ -108,7 +108,7 @@ def run_peer(name, lps, pipe):
 
 
 def peer_time(name, lps, cost, cap):
-    """Seconds; infinite if it fails, misses the cost by more than 1e-5, or passes the cap."""
+    """Seconds; infinite if it fails, passes the cap, or misses a given cost by more than 1e-5."""
     context = multiprocessing.get_context("spawn")
     mine, theirs = context.Pipe()
     process = context.Process(target=run_peer, args=(name, lps, theirs))
@@ -117,7 +117,7 @@ def peer_time(name, lps, cost, cap):
     try:
         mine.recv()
         found, seconds = mine.recv() if mine.poll(cap) else (math.nan, math.inf)
-        return seconds if math.isclose(found, cost, rel_tol=1e-5) else math.inf
+        return seconds if cost is None or math.isclose(found, cost, rel_tol=1e-5) else math.inf
     except EOFError:
         return math.inf
     finally:
@@ -125,10 +125,10 @@ def peer_time(name, lps, cost, cap):
         process.join()
 
 
-def fastest_peer(lps, cost, cap):
+def fastest_peer(lps, cost, cap, names=PEERS):
     """Its name and seconds, or None and the cap. A peer is stopped once it is slower than the best so far."""
     best = None, cap
-    for name in PEERS:
+    for name in names:
         seconds = peer_time(name, lps, cost, min(cap, max(1.1 * best[1], 1)))
         best = (name, seconds) if seconds < best[1] else best
     return best

@@ -1,4 +1,4 @@
-"""Awkward programs against tame twins: python examples/benchmarks/trust.py [COUNT]
+"""Awkward programs against tame twins: python -m examples.benchmarks.trust [COUNT]
 
 Each program has a twin with the same optimum, but with ordinary numbers, which a general solver solves. The
 program itself is distorted by a scale, an offset, a huge penalty or a huge weight, and goes to the structured
