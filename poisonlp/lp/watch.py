@@ -33,6 +33,10 @@ class Watch:
         """The same with an earlier deadline, which leaves time for what must follow."""
         return Watch(self.deadline - seconds, self.stop, self.report)
 
+    def shared_by(self, turns: int) -> "Watch":
+        """The first of so many equal turns in the time that is left."""
+        return Watch(min(self.deadline, time.monotonic() + self.seconds_left / turns), self.stop, self.report)
+
     @property
     def seconds_left(self) -> float:
         return 0.0 if self.stop.is_set() else max(self.deadline - time.monotonic(), 0.0)

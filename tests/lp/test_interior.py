@@ -5,8 +5,9 @@ import sys
 import numpy as np
 import pytest
 
+import poisonlp
 from poisonlp.lp import highs, solvers
-from poisonlp.lp.structured import systems
+from poisonlp.lp.structured import methods, systems
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.branches import in_question
@@ -64,3 +65,15 @@ def test_kernels_compile_with_a_notice_where_no_cache_can_be_written(tmp_path):
     )
     assert run.stdout == "[1 0 2]\n"
     assert "compiling kernels on first use" in run.stderr
+
+
+@pytest.mark.parametrize("discount", [None, 0.9])
+def test_the_first_order_method_brackets_the_optimum(monkeypatch, discount):
+    model, target = random_model(1 if discount else 4, 150, (3,), 8, 50_000)
+    options = {"margin": 0.05, "intervals": "unclipped", "discount": discount}
+    optimum = poisonlp.solve(model, target, **options).cost
+    monkeypatch.setattr(methods, "MOST_WORK", 0)
+    monkeypatch.setattr(methods.interior, "solve", None)
+    rough = poisonlp.solve(model, target, gap=0.02, solver="structured", **options)
+    assert (rough.status, rough.solvers) == ("optimal", ("structured",))
+    assert 0.98 * optimum <= rough.lower_bound <= optimum * (1 + 1e-6) and optimum <= rough.cost * (1 + 1e-6)

@@ -188,10 +188,10 @@ def test_costs_are_rewards_with_the_other_sign(seed):
 def test_forbidding_the_first_move_of_a_small_model(two_steps):
     forbid = np.zeros((2, 2, 2), bool)
     forbid[0, 0, 0] = True
-    result = poisonlp.solve(two_steps, forbid=forbid, margin=0.1)
+    result = poisonlp.solve(two_steps, forbid=forbid, margin=0.1, radius_scale=0)
     assert (result.status, result.cost) == ("optimal", pytest.approx(4.4))
     assert result.value_before == pytest.approx(1.32)
-    assert result.value_after == pytest.approx(poisonlp.evaluate(two_steps, [[[1], [1]], [[0], [1]]]))
+    assert result.value_after == pytest.approx(0.84)
 
 
 def test_a_policys_return_is_that_on_the_clean_means(two_steps):

@@ -67,6 +67,15 @@ def test_the_structured_solver_on_awkward_programs():
     assert sum(handed for _, _, handed in outcomes) <= 3
 
 
+@pytest.mark.parametrize(
+    ("seed", "status"),
+    [(10_722, "infeasible"), (10_994, "optimal")],
+    ids=["values that are exactly 0", "a first attack that is vastly too dear"],
+)
+def test_programs_that_once_misled_the_search(seed, status):
+    assert compare(seed)[1] == status
+
+
 def with_an_empty_cell(steps, **settings):
     counts = np.full((steps, 1, 2, 2), 50)
     counts[0, 0, 1, 1] = 0

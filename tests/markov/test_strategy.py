@@ -84,3 +84,20 @@ def test_programs_in_which_no_clip_can_bind_cost_one_lp():
     result = solve(model, target, margin=0.05, reward_radius=0)
     assert result.status == "optimal"
     assert [len(part.solvers) for part in result.findings] == [1, 1]
+
+
+@pytest.mark.parametrize("seed", [0, 4, 5, 23, 33])
+def test_flipping_branches_reaches_optima_that_descent_misses(monkeypatch, seed):
+    model, target = random_case(seed, 4, 2, (2, 2), reward_radius=0.3, terminating=False)
+    optimum = solve(model, target, margin=0.05).cost
+    monkeypatch.setattr(strategy, "EXACT_UP_TO", -1)
+    assert solve(model, target, margin=0.05).cost == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("seed", [5, 12, 31])
+def test_flipping_champions_reaches_optima_that_descent_misses(monkeypatch, seed):
+    model, _ = random_model(1, 8, (3,), 2, 50, seed)
+    options = {"discount": 0.9, "radius_scale": 0, "forbid": 0, "margin": 0.05}
+    optimum = solve(model, **options).cost
+    monkeypatch.setattr(strategy, "EXACT_UP_TO", -1)
+    assert solve(model, **options).cost == pytest.approx(optimum)

@@ -156,6 +156,9 @@ class Valuation:
         newton_steps = sweeps_left = 0
         # The rewards of one search are much alike, so the last values are a good start.
         values[:] = self._last_values.get((kindest, adverse), 0)
+        # A value whose truth is 0 sheds the start's digits for ever, and never comes within a share of
+        # itself.
+        least_size = VALUE_ROUNDING * np.abs(values).max()
         for _ in range(MAX_SWEEPS):
             self.look_ahead(0, valued, adverse)
             rows = stage.rows(rewards + valued.futures.take(stage.read))
@@ -167,7 +170,7 @@ class Valuation:
                 values += residual
                 continue
             by_side = self._fixed_following or self._following(chosen, values, adverse)
-            sizes = np.abs(values)
+            sizes = np.abs(values) + least_size
             for side, following in enumerate(by_side):
                 sizes[side :: self.sides] += following @ sizes[side :: self.sides]
             sizes[stage.defines] += stage.rows(np.abs(rewards))[chosen]

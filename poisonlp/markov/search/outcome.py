@@ -1,6 +1,7 @@
 """All the rewards' searches, opened, run and joined into one answer."""
 
 import math
+import os
 import time
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -76,7 +77,9 @@ def find_any_attack(problem: Problem, watch: Watch) -> bool:
 
 def run_searches(problem: Problem, searches: list[Search], pending: list[Search], watch: Watch) -> Outcome:
     if pending and not any(search.findings.refuted for search in searches):
-        watch.run([partial(_optimise, search) for search in pending], problem.options["threads"])
+        workers = problem.options["threads"] or os.cpu_count() or 1
+        rounds_left = [math.ceil(waiting / workers) for waiting in range(len(pending), 0, -1)]
+        watch.run([partial(_optimise, *job) for job in zip(pending, rounds_left, strict=True)], workers)
     # A solver that overran its limit may still be writing to its findings, so they are copied.
     return conclude(problem, [_reconciled(search, replace(search.findings)) for search in searches])
 
@@ -139,7 +142,9 @@ def _needs_no_start(sub: Subproblem) -> bool:
     )
 
 
-def _optimise(search: Search) -> None:
+def _optimise(search: Search, rounds_left: int) -> None:
+    """The searches that wait for this one's thread get their share of the time."""
+    search.watch = search.watch.shared_by(rounds_left)
     started_bare = search.findings.attack is None
     optimise(search)
     search.release()

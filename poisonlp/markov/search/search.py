@@ -30,6 +30,8 @@ _NEGLIGIBLE_PRICE = 0.1
 _MARGIN_ROUNDING = 1e-9
 # With more cells than this, the first rounding that works is kept.
 _FEW_CELLS = 1_000
+# An attack this many times cheaper than the scope expected calls for a new scope.
+_FAR_CHEAPER = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,10 +88,14 @@ class Search:
             return max(min(widest / 2, abs(self.findings.value) + np.ptp(self.sub.means)), self.sub.margin)
         return max(self.sub.margin - self.clean.gap, self.clean.imbalance, 4 * self.sub.tie) / 2
 
+    @property
+    def scope_is_coarse(self) -> bool:
+        return self.objective.at_margin and self.findings.value < self.scope.scale / _FAR_CHEAPER
+
     def rescope(self) -> bool:
         """Change the scope, if the one in use may be why the search has not closed."""
         old = self.scope
-        if self.findings.value < old.known / 100 and self.objective.at_margin:
+        if self.findings.value < old.known / _FAR_CHEAPER and self.objective.at_margin:
             self.scope = Scope.of(self.objective, self.findings.value, old.unit)
         elif old.beyond <= self.findings.bound:
             widest = float((self.sub.ceiling - self.sub.floor).max())

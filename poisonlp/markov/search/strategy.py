@@ -323,6 +323,9 @@ class _Round:
         if mixed and step.means is not None and not search.watch.expired:
             search.solve(Choice(active_at(self.sub, branches, step.means), step.champions))
         bound, found = min(step.bound, known), search.findings.value
+        if mixed and search.scope_is_coarse:
+            # Its tolerances are shares of the scale, so its bound says nothing of so small a value.
+            return
         if mixed and bound > found + _BRANCHING_ACCURACY * max(abs(found), search.scope.scale):
             message = (
                 "the branching solver's bound of %g is dropped, since a verified attack has the value %g"
