@@ -121,7 +121,7 @@ def _try_closed_forms(search: Search, wanted: bool = True) -> None:
     if attack is not None and columns_are_exact:
         if problem.model.one_shot and not problem.goal.zero_sum and sub.domain is None:
             search.prove(attack.value)
-        elif sub.domain is not None or requirements.open_choices.size:
+        elif sub.domain is not None or requirements.open_choices.size or not requirements.adverse.all():
             search.prove(stepwise_bound(sub))
     elif attack is None and Prospects(sub).margin_bound() < sub.margin - 4 * sub.tie:
         search.prove(math.inf)
