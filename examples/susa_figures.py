@@ -1,4 +1,4 @@
-"""Redraw figures 1 to 7 of the SUSA paper. Needs the `plot` extra.
+"""Redraw figures 1 to 7 of the SUSA paper.
 
     python examples/susa_figures.py FOLDER [--rounds T] [--seeds N]
 

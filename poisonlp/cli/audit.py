@@ -11,7 +11,7 @@ from poisonlp.auditing.options import Auditing, read_numbers
 from poisonlp.cli.markov import read
 from poisonlp.cli.options import Input, derived, group, taking
 from poisonlp.cli.output import Exit, JsonFlag, note, print_json, progress_bar, say, status_line
-from poisonlp.errors import InputError, import_extra, require_choice
+from poisonlp.errors import InputError, require_choice
 from poisonlp.files import check_output
 from poisonlp.options.declaration import declared
 from poisonlp.options.reading import Loading
@@ -112,7 +112,6 @@ def _check_outputs(report: Path | None, plots: Sequence[Path], inputs: Sequence[
     from poisonlp.report.figures import check_figure_path
 
     if report:
-        import_extra("matplotlib", "plot")
         require_choice(f"{report}: a report's ending", report.suffix.lower(), (".html", ".htm"))
         check_output(report, inputs)
     for plot in plots:

@@ -48,7 +48,7 @@ class Delimited(Table):
             head = data[:_HEAD_BYTES].decode(errors="ignore")
             newline = "\r" if "\n" not in head and "\r" in head else "\n"
             lines = [line + newline for line in head.split(newline, 10 * MAX_TITLE_ROWS)]
-            separator, header, rows, length = _find_header(lines, expected)
+            separator, header, rows, length = find_header(lines, expected)
             if not any(header):
                 raise InputError(f"{path}: the file is empty")
             if _has_row_names(lines[length:], separator, len(header)):
@@ -202,7 +202,7 @@ class Delimited(Table):
         return '"' + text + '"' if spelling.mark == self.separator else text
 
 
-class _Header(NamedTuple):
+class Header(NamedTuple):
     """rows, lines: how many of each there are up to its end."""
 
     separator: str
@@ -211,15 +211,15 @@ class _Header(NamedTuple):
     lines: int
 
 
-def _find_header(lines: list[str], expected: Expected) -> _Header:
+def find_header(lines: list[str], expected: Expected) -> Header:
     # NumPy's savetxt writes the header as a comment.
     lines = [_COMMENT.sub("", lines[0].removeprefix("\ufeff")), *lines[1:]]
     expected = cache(expected)
 
-    def score(header: _Header) -> tuple[int, ...]:
+    def score(header: Header) -> tuple[int, ...]:
         return *header_score(header.cells, expected), -header.rows, len(header.cells)
 
-    best = max(_first_rows(lines, SEPARATORS), key=score, default=_Header(",", [], 0, 0))
+    best = max(_first_rows(lines, SEPARATORS), key=score, default=Header(",", [], 0, 0))
     # NumPy and R separate by spaces. So do the words of a title, so spaces come last.
     if len(best.cells) == 1:
         spaced = (header for header in _first_rows(lines, " ") if sum(map(expected, header.cells)) > 1)
@@ -227,12 +227,12 @@ def _find_header(lines: list[str], expected: Expected) -> _Header:
     return best
 
 
-def _first_rows(lines: list[str], separators: str) -> Iterator[_Header]:
+def _first_rows(lines: list[str], separators: str) -> Iterator[Header]:
     for separator in separators:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         with suppress(csv.Error):
             for row, cells in enumerate(islice(reader, MAX_TITLE_ROWS), 1):
-                yield _Header(separator, [cell.strip() for cell in cells], row, reader.line_num)
+                yield Header(separator, [cell.strip() for cell in cells], row, reader.line_num)
 
 
 def _has_row_names(lines: list[str], separator: str, width: int) -> bool:

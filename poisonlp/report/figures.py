@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from poisonlp.errors import import_extra, require_choice
+from poisonlp.errors import require_choice
 from poisonlp.files import PathLike, atomic_write, check_output
 
 if TYPE_CHECKING:
@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def new_figure(width: float, height: float) -> "Figure":
-    return import_extra("matplotlib.figure", "plot").Figure(figsize=(width, height), layout="constrained")
+    # Imported late, since most commands draw nothing.
+    from matplotlib.figure import Figure
+
+    return Figure(figsize=(width, height), layout="constrained")
 
 
 def literal(label: str, most: int = 60) -> str:
@@ -27,7 +30,6 @@ def literal(label: str, most: int = 60) -> str:
 
 def check_figure_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
     """Refuse, before long work, a plot that could not be saved."""
-    import_extra("matplotlib", "plot")
     require_choice(f"{path}: a plot's ending", Path(path).suffix.lower(), (".png", ".svg", ".pdf"))
     check_output(path, inputs)
 

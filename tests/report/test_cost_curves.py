@@ -4,8 +4,6 @@ import pytest
 
 import poisonlp
 
-pytest.importorskip("matplotlib")
-
 
 @pytest.mark.filterwarnings("error")
 def test_targets_without_an_attack_leave_the_picture_whole(tmp_path):

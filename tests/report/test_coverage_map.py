@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from matplotlib import colors
+from matplotlib.image import imread
 from scipy import sparse
 
 import poisonlp
@@ -7,7 +9,6 @@ from poisonlp.markov.explain.coverage import measure_coverage
 from poisonlp.markov.problem import Problem
 from poisonlp.report.coverage_map import EMPTY
 
-colors = pytest.importorskip("matplotlib.colors")
 pytestmark = pytest.mark.filterwarnings("error")
 
 
@@ -29,8 +30,6 @@ def drawn(counts, **settings):
     ids=str,
 )
 def test_one_empty_cell_shows_at_any_size(shape, tmp_path):
-    from matplotlib.image import imread
-
     counts = np.full(shape, 30)
     counts.flat[counts.size // 3] = 0
     figure = drawn(counts)

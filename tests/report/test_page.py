@@ -14,8 +14,6 @@ import poisonlp
 from poisonlp.markov.synthetic import random_model
 from poisonlp.report.audit_tables import QUESTIONS
 
-pytest.importorskip("matplotlib")
-
 MARKUP = ("<script>document.title='ran'</script>", '"><img src=x onerror="document.title=1">')
 LABELS = poisonlp.Labels(
     (1, 2), ("</table><h1>", "$x^$ 协"), ("<b>&amp;", "<!--"), (MARKUP, ("=1+1", "</style>"))
