@@ -299,3 +299,78 @@ def test_openspiel_hidden_information_needs_a_state():
         adapters.collect_openspiel(game, 1)
     frame = adapters.collect_openspiel(game, 20, state=lambda position: position.history()[2:])
     assert set(frame["state"]) == {"[]", "0", "1", "0 1"}
+
+
+@pytest.fixture(params=["hdf5", "arrow"])
+def recorded(request, tmp_path, monkeypatch):
+    """A Minari dataset with whole-number rewards, and images that compression would change."""
+    minari, spaces = pytest.importorskip("minari"), pytest.importorskip("gymnasium.spaces")
+    from minari.data_collector import EpisodeBuffer
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    image = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
+    buffers = [
+        EpisodeBuffer(
+            seed=number,
+            observations=np.stack([image] * (len(actions) + 1)),
+            actions=np.array(actions),
+            rewards=actions,
+            terminations=[False] * (len(actions) - 1) + [True],
+            truncations=[False] * len(actions),
+            infos={"clock": np.arange(len(actions) + 1)[:, None]},
+        )
+        for number, actions in enumerate([[1], [0, 1], [1, 0, 0]])
+    ]
+    with pytest.warns(UserWarning):
+        return minari.create_dataset_from_buffers(
+            "toy/clean-v0",
+            buffers,
+            observation_space=spaces.Box(0, 255, image.shape, np.uint8),
+            action_space=spaces.Discrete(2),
+            author="Ada",
+            data_format=request.param,
+        )
+
+
+def minari_log(dataset):
+    return adapters.from_minari(dataset, state=lambda image: 0)
+
+
+@pytest.mark.parametrize("seeds", [[0, 1, 2], [1, 2]])
+def test_a_poisoned_minari_dataset_differs_only_in_its_rewards(recorded, seeds):
+    dataset = recorded.filter_episodes(lambda episode: episode.id in seeds)
+    clean = minari_log(dataset)
+    options = {"reward_range": (0, 1), "radius_scale": 0, "target": [0], "margin": 0.1, "pool": True}
+    case, result = attack(clean, **options)
+    poisoned = case.log.poisoned(result)
+    copy = adapters.to_minari(poisoned.reverse().to_pandas(), dataset, "toy/poisoned-v0")
+    assert minari_log(copy).equals(poisoned)
+    assert minari_log(dataset).equals(clean)
+    assert result.cost > 0 == attack(minari_log(copy), **options)[1].cost
+    for old, new in zip(dataset, copy, strict=True):
+        assert np.array_equal(old.observations, new.observations)
+        assert np.array_equal(old.infos["clock"], new.infos["clock"])
+    assert [each["seed"] for each in copy.storage.get_episode_metadata(range(len(seeds)))] == seeds
+    assert copy.storage.metadata["author"] == {"Ada"}
+
+
+def test_a_minari_copy_that_is_refused_or_fails_leaves_nothing(recorded, tmp_path, monkeypatch):
+    log = minari_log(recorded)
+    for frame, name, message in [
+        (log, "toy/clean-v0", "exists"),
+        (log, "no name", "dataset_id must look like"),
+        (log.head(3), "toy/copy-v0", "a row for each of the 6 steps"),
+        (log.with_columns(reward_1=np.nan), "toy/copy-v0", "finite"),
+        ([1, 2], "toy/copy-v0", "must be a dataframe"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            adapters.to_minari(frame, recorded, name)
+
+    def fail(storage, episodes):
+        raise OSError("the disk is full")
+
+    monkeypatch.setattr(type(recorded.storage), "update_episodes", fail)
+    with pytest.raises(OSError, match="the disk is full"):
+        adapters.to_minari(log, recorded, "toy/copy-v0")
+    assert [path.name for path in tmp_path.glob("toy/*-v0")] == ["clean-v0"]
+    assert minari_log(recorded).equals(log)

@@ -1,7 +1,8 @@
-"""Logs from other packages' objects. None of those packages is imported here."""
+"""Logs from other packages' objects. Importing this imports none of those packages."""
 
 from poisonlp.adapters.environments import collect_gymnasium, collect_pettingzoo
-from poisonlp.adapters.episodes import from_episodes, from_minari
+from poisonlp.adapters.episodes import from_episodes
+from poisonlp.adapters.minari import from_minari, to_minari
 from poisonlp.adapters.openspiel import collect_openspiel
 from poisonlp.adapters.payoffs import from_nashpy, from_openspiel, from_payoffs, to_payoffs
 
@@ -14,5 +15,6 @@ __all__ = [
     "from_nashpy",
     "from_openspiel",
     "from_payoffs",
+    "to_minari",
     "to_payoffs",
 ]

@@ -1,13 +1,12 @@
 """Episodes that were recorded elsewhere, as a wide dataframe."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from poisonlp.adapters.spaces import action_mask, is_discrete, legal_actions, spelt
 from poisonlp.checks import floats
 from poisonlp.data.labels import label
 from poisonlp.data.table import column_text
@@ -40,7 +39,7 @@ def from_episodes(
         extra = len(visits[0]) - lengths[0]
         if extra not in (0, 1) or [len(visit) - extra for visit in visits] != lengths.tolist():
             raise InputError("states must have T entries in every episode of T steps, or T + 1 in every one")
-        labels = _labels(np.concatenate(visits))
+        labels = labels_of(np.concatenate(visits))
         columns["state"] = labels[rows + extra * episode]
         if extra:
             columns["next_state"] = labels[rows + episode + 1]
@@ -71,53 +70,10 @@ def _episodes(name: str, episodes: Iterable[ArrayLike]) -> list[np.ndarray]:
     return arrays
 
 
-def _labels(values: np.ndarray) -> pl.Series:
+def labels_of(values: np.ndarray) -> pl.Series:
     """One for each entry of the first axis."""
     if values.dtype.kind not in "biuf":
         return pl.Series([None if value is None else label(value) for value in values], dtype=pl.String)
     if values.ndim == 1:
         return pl.Series(values)
     return column_text(pl.Series(values.reshape(len(values), -1)))
-
-
-def from_minari(dataset: Any, state: Callable[[Any], object] | None = None) -> pl.DataFrame:
-    """A Minari dataset of one agent. `state` maps an observation, as the environment gave it, to a label.
-
-    For Discrete actions, `legal_actions` lists those that each step's action mask allows, or else all.
-    """
-    states, actions, rewards, terminated, legal = [], [], [], [], []
-    for episode in dataset.iterate_episodes():
-        if state is None:
-            states.append(_by_step(episode.observations))
-        else:
-            states.append(np.array([label(state(seen)) for seen in _unstacked(episode.observations)]))
-        actions.append(_by_step(episode.actions))
-        rewards.append(episode.rewards)
-        terminated.append(episode.terminations[-1])
-        if is_discrete(dataset.action_space):
-            legal += _legal_by_step(dataset.action_space, episode)
-    moves = [steps if steps.ndim == 1 else _labels(steps).to_numpy() for steps in actions]
-    frame = from_episodes(states=states, actions=moves, rewards=rewards, terminated=terminated)
-    return frame.with_columns(legal_actions=pl.Series(legal)) if legal else frame
-
-
-def _unstacked(values: Any) -> Sequence[Any]:
-    """Minari stacks the steps within each part of a Dict or a Tuple. This gives one value for each step."""
-    if isinstance(values, Mapping):
-        return [dict(zip(values, step, strict=True)) for step in _unstacked(tuple(values.values()))]
-    if isinstance(values, tuple):
-        return list(zip(*map(_unstacked, values), strict=True))
-    return values
-
-
-def _by_step(values: Any) -> np.ndarray:
-    return values if isinstance(values, np.ndarray) else np.array(list(map(label, _unstacked(values))))
-
-
-def _legal_by_step(space: Any, episode: Any) -> list[str]:
-    # Like the observations, the masks start with the one that reset gave.
-    masks = action_mask(episode.observations, episode.infos)
-    return [
-        spelt(legal_actions(space, None if masks is None else masks[step]), int(action))
-        for step, action in enumerate(episode.actions)
-    ]

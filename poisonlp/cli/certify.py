@@ -37,13 +37,13 @@ def certify(
 
     The proof is about the maximum-likelihood learner, and changes to rewards.
     """
-    from poisonlp.auditing.certify.certificate import check_policy_path
+    from poisonlp.data.formats import check_table_path
 
     asked = {name: options.pop(name) for name in declared(Certifying)}
     if out and asked["budget"] is None:
         raise InputError("--out writes the policy that best withstands a budget, so give --budget too")
     if out:
-        check_policy_path(out, [source])
+        check_table_path(out, [source])
     with status_line() as status:
         case = read(source, options | {"learner": "maximum-likelihood"}, status)
         from poisonlp.cli import audit_fields, audit_output

@@ -47,13 +47,14 @@ def obstacles(found: Obstacles | None) -> Fields:
 
 
 def cost_slices(result: Result, *axes: str) -> Fields:
-    labels = result.problem.model.labels
-    return {
-        f"cost_by_{axis}": None
-        if result.cost is None
-        else dict(zip(map(str, getattr(labels, f"{axis}s")), result.cost_by(axis).tolist(), strict=False))
-        for axis in axes
-    }
+    model, slices = result.problem.model, {}
+    for axis in axes:
+        costs = None
+        if result.cost is not None and (axis != "step" or model.discount is None):
+            names = map(str, getattr(model.labels, f"{axis}s"))
+            costs = dict(zip(names, result.cost_by(axis).tolist(), strict=False))
+        slices[f"cost_by_{axis}"] = costs
+    return slices
 
 
 def solved(result: Result, edits: int | None, drivers: Drivers | None) -> Fields:

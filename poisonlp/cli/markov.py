@@ -1,5 +1,6 @@
 """`poisonlp solve`, `check`, `verify`, `export` and `generate`."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -66,6 +67,14 @@ def solve(
         Path | None,
         typer.Option(metavar="FILE", help="Write the poisoned log, if there is a verified attack."),
     ] = None,
+    cells: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write a table of each cell's count, and its mean before and after the attack.",
+            rich_help_panel=OUTPUT,
+        ),
+    ] = None,
     drivers: Annotated[
         bool | None,
         typer.Option(
@@ -80,11 +89,16 @@ def solve(
     **options: Any,
 ) -> None:
     """Find the cheapest poisoning, and verify it."""
-    if out:
-        check_output(out, [source])
+    for path in filter(None, (out, cells)):
+        check_output(path, [source])
+    if out and cells and os.path.realpath(out) == os.path.realpath(cells):
+        raise InputError(f"{out}: --out and --cells need a file each")
     with _working_on(source, options, budget=True) as (case, target, status):
         from poisonlp.cli import fields, summaries
+        from poisonlp.data.formats import check_table_path, write_columns
 
+        if cells:
+            check_table_path(cells, case.inputs)
         if out:
             case.log.check_output(out, case.model)
         status("solving")
@@ -102,17 +116,19 @@ def solve(
         status("writing" if out else "counting edits")
         written = case.log.write(result, out) if out and attacked else None
         edits = written.edits if written else result.edits if attacked else None
-
+        if cells and attacked:
+            write_columns(result.table(), cells, case.inputs)
         answer = fields.solved(result, edits, prices) | fields.obstacles(obstacles)
     if written:
         for text in written.notes:
             note(f"note: {text}")
-    elif out:
-        note(f"note: no attack, so {out} was not written")
+    if not attacked:
+        for path in filter(None, (out, cells)):
+            note(f"note: no attack, so {path} was not written")
     if json:
-        print_json(
-            answer | {"out": written and str(written.path)} | (fields.bought(bought) if bought else {})
-        )
+        for key, file in (("out", out), ("cells", cells)):
+            answer[key] = str(file) if file and attacked else None
+        print_json(answer | (fields.bought(bought) if bought else {}))
         raise typer.Exit(_EXITS[outcome])
     if bought:
         summaries.purchase(bought)
@@ -124,6 +140,8 @@ def solve(
     summaries.assumptions(result.assumptions)
     if written:
         say(f"\nwrote {written.path}, verified as written")
+    if cells and attacked:
+        say(f"wrote {cells}" if written else f"\nwrote {cells}")
     raise typer.Exit(_EXITS[outcome])
 
 

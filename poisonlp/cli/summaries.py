@@ -164,10 +164,7 @@ def verdict(found: Verdict, problem: Problem) -> None:
         say(f"not certified: {found.fault or 'the log as it stands does not meet the margin'}", "bold")
     if found.worst:
         facts.append(["margin", f"{number(found.margin)}, against {number(problem.margin)} required"])
-        tightest = str(found.worst)
-        if problem.model.discount is not None:
-            tightest = tightest.replace(f"step {found.worst.target.step}, ", "", 1)
-        facts.append(["tightest", tightest])
+        facts.append(["tightest", str(found.worst)])
     if found.singular_value is not None:
         facts.append(["least singular value", number(found.singular_value)])
     print_table([*facts, *_posed(problem)])

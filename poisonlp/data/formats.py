@@ -1,7 +1,7 @@
 """Opening a table by its file's suffix or its dataframe's type, and writing one in any format."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from json import JSONDecodeError
 from pathlib import Path
@@ -17,8 +17,9 @@ from poisonlp.data.nfg import Nfg
 from poisonlp.data.parquet import Parquet, sink_parquet
 from poisonlp.data.table import Expected, Table, first_line
 from poisonlp.data.workbook import Workbook, write_workbook
-from poisonlp.errors import InputError
-from poisonlp.files import PathLike
+from poisonlp.errors import InputError, import_extra
+from poisonlp.files import PathLike, atomic_write, check_output
+from poisonlp.notebook import Columns
 
 FORMATS = {
     ".csv": "csv",
@@ -84,6 +85,30 @@ def open_table(source: Any, expected: Expected, sheet: str | None = None) -> Tab
         return Delimited.open(path, expected)
     except (OSError, JSONDecodeError, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or first_line(error)}") from error
+
+
+def check_table_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """Refuse, before long work, a table of results that could not be written."""
+    check_output(path, inputs)
+    kind = format_of(Path(path))
+    if kind in (None, "nfg"):
+        suffixes = ", ".join(suffix for suffix, name in FORMATS.items() if name != "nfg")
+        raise InputError(f"{path}: the suffix must say which format to write: {suffixes}")
+    if kind == "xlsx":
+        import_extra("openpyxl", "xlsx")
+
+
+def write_columns(columns: Columns, path: Path, inputs: Sequence[PathLike]) -> None:
+    """Write a table for people to read, atomically. No spreadsheet will take a label in it for a formula."""
+    check_table_path(path, inputs)
+    frame = pl.LazyFrame(columns)
+    if format_of(path) in ("csv", "tsv"):
+        # These formats have no types, so only a leading apostrophe can mark text.
+        text = pl.col(pl.String)
+        is_formula = text.str.contains(r"^[=+\-@]") & text.cast(pl.Float64, strict=False).is_null()
+        frame = frame.with_columns(pl.when(is_formula).then("'" + text).otherwise(text).name.keep())
+    with atomic_write(path, inputs) as draft:
+        write_frame(frame, draft)
 
 
 def write_frame(frame: pl.LazyFrame, path: Path) -> None:

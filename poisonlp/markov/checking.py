@@ -1,10 +1,12 @@
 """Coverage, feasibility and cost bounds, from closed forms wherever those decide."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import Unpack
+
+import numpy as np
 
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.explain import limits
@@ -12,6 +14,7 @@ from poisonlp.markov.explain.blockers import Blocker
 from poisonlp.markov.explain.coverage import Coverage, measure_coverage
 from poisonlp.markov.explain.limits import Limit
 from poisonlp.markov.goal.targets import Target
+from poisonlp.markov.model.columns import cell_columns, player_columns
 from poisonlp.markov.model.model import Model
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.catalogue import cost_kind
@@ -22,6 +25,7 @@ from poisonlp.markov.search.findings import Attack
 from poisonlp.markov.search.outcome import Status, open_searches, run_searches, solve_problem
 from poisonlp.markov.search.search import Search
 from poisonlp.markov.search.unplayed import find_unplayed
+from poisonlp.notebook import Columns, Tabular
 from poisonlp.options.solving import Keywords
 
 
@@ -33,7 +37,7 @@ class Feasibility(StrEnum):
 
 
 @dataclass(frozen=True, eq=False)
-class Check:
+class Check(Tabular):
     """`result` holds the attack that shows feasibility. The bounds are by name; see `bounds.MEANINGS`."""
 
     coverage: Coverage
@@ -84,6 +88,26 @@ class Check:
     def max_radius_scale(self) -> Limit | None:
         """The largest radius scale that allows the margin; None if none does. Computed on first use."""
         return limits.radius_scale_limit(self.result, self._watch())
+
+    def table(self) -> Columns:
+        """One row for each cell that exists, played or not: its count and its radii."""
+        model = self.problem.model
+        radii = np.stack([model.reward_radii(player) for player in range(model.reward_columns)], axis=1)
+        return {
+            **cell_columns(model, model.cells.grid_numbers()),
+            "count": model.visits,
+            **player_columns(model, reward_radius=radii),
+            "transition_radius": model.transition_radii,
+        }
+
+    def facts(self) -> dict[str, object]:
+        return {
+            "verdict": str(self.verdict),
+            "feasible": self.feasible,
+            "lower_bound": self.lower_bound,
+            "upper_bound": self.upper_bound,
+            **asdict(self.coverage),
+        }
 
     def _watch(self) -> Watch:
         """The two limits share what is left of the time limit."""

@@ -14,6 +14,7 @@ from poisonlp.markov.explain.assumptions import assumptions
 from poisonlp.markov.explain.blockers import Blocker, find_blockers
 from poisonlp.markov.explain.drivers import Drivers, find_drivers
 from poisonlp.markov.explain.remedies import Remedy, Repose, changed, find_remedies
+from poisonlp.markov.model.columns import cell_columns, player_columns
 from poisonlp.markov.model.statistics import Samples
 from poisonlp.markov.problem import DEFAULT_GAP
 from poisonlp.markov.program.catalogue import cost_kind, cost_of
@@ -22,6 +23,7 @@ from poisonlp.markov.search.findings import Attack
 from poisonlp.markov.search.outcome import Outcome, Status
 from poisonlp.markov.verify.evaluation import evaluate
 from poisonlp.markov.verify.judge import Comparison
+from poisonlp.notebook import Columns, Tabular
 
 _MEANINGS = {
     Status.OPTIMAL: "a verified attack, proven cheapest",
@@ -44,7 +46,7 @@ class Obstacles:
     remedies: tuple[Remedy, ...]
 
 
-class Result(Outcome):
+class Result(Outcome, Tabular):
     """status: what was proven. cost, margin: of the verified attack, or None without one.
 
     lower_bound: no attack is cheaper; None if there is none at all.
@@ -111,6 +113,26 @@ class Result(Outcome):
     def edits(self) -> int | None:
         """How many logged rewards change."""
         return None if self.cost is None else count_edits(self.problem.attacker, self.entry_means)
+
+    def table(self) -> Columns:
+        """One row for each cell that was played: its count, and its means before and after the attack.
+
+        Without an attack, the means after it are NaN.
+        """
+        model = self.problem.model
+        statistics = model.statistics
+        played = statistics.counts > 0
+        before = statistics.means[played]
+        after = np.full_like(before, np.nan) if self.cost is None else self.entry_means[played]
+        return {
+            **cell_columns(model, statistics.number[played]),
+            "count": statistics.counts[played],
+            **player_columns(model, mean_before=before, mean_after=after),
+        }
+
+    def facts(self) -> dict[str, object]:
+        names = "meaning", "cost", "lower_bound", "gap", "margin", "edits", "value_before", "value_after"
+        return {"status": str(self.status)} | {name: getattr(self, name) for name in names}
 
     def poisoned_parts(self) -> Iterator[tuple[Samples, Floats]]:
         """Each part of the log's plays, with its poisoned rewards. Only a streamed log has several."""

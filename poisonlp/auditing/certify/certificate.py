@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,8 +10,8 @@ import numpy as np
 from poisonlp.arrays import Floats
 from poisonlp.auditing.certify.guarantee import Guarantee
 from poisonlp.auditing.planning import assumptions_without_goal
-from poisonlp.errors import InputError, NoSolutionError, import_extra
-from poisonlp.files import PathLike, atomic_write, check_output
+from poisonlp.errors import NoSolutionError, import_extra
+from poisonlp.files import PathLike, atomic_write
 from poisonlp.markov.explain.assumptions import INDEPENDENCE
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.verify.learners import Learned
@@ -175,10 +174,10 @@ class Certificate:
         """
         import polars as pl
 
-        from poisonlp.data.formats import write_frame
+        from poisonlp.data.formats import check_table_path, write_frame
 
         inputs, model = list(inputs), self.problem.model
-        check_policy_path(path, inputs)
+        check_table_path(path, inputs)
         probability, labels = self.robust_policy.probability, model.labels
         # Nothing is decided in a state that the log never left.
         cells = np.flatnonzero((probability > 0) & (model.visits > 0))
@@ -190,16 +189,3 @@ class Certificate:
         }
         with atomic_write(path, inputs) as draft:
             write_frame(pl.LazyFrame(columns | {"probability": pl.Series(probability[cells])}), draft)
-
-
-def check_policy_path(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
-    """Refuse, before long work, a policy that could not be written."""
-    from poisonlp.data.formats import FORMATS, format_of
-
-    check_output(path, inputs)
-    kind = format_of(Path(path))
-    if kind in (None, "nfg"):
-        suffixes = ", ".join(suffix for suffix, name in FORMATS.items() if name != "nfg")
-        raise InputError(f"{path}: the suffix must say which format to write: {suffixes}")
-    if kind == "xlsx":
-        import_extra("openpyxl", "xlsx")

@@ -10,8 +10,9 @@ from poisonlp.arrays import Floats
 from poisonlp.continuous.attack.trials import Attacker
 from poisonlp.continuous.equilibria.solving import equilibrium
 from poisonlp.continuous.games.game import Game
-from poisonlp.continuous.tables import Agents, Columns, Tabular
+from poisonlp.continuous.tables import Agents
 from poisonlp.continuous.tolerances import PROVEN
+from poisonlp.notebook import Columns, Tabular
 
 
 class Status(StrEnum):

@@ -22,9 +22,9 @@ from poisonlp.continuous.games.objectives import squared_distance
 from poisonlp.continuous.games.quadratic import QuadraticGame
 from poisonlp.continuous.inputs import moderate, vector
 from poisonlp.continuous.numerics.intervals import Interval
-from poisonlp.continuous.tables import Columns
 from poisonlp.continuous.tolerances import CONTENT, SOLVED, TYPED
 from poisonlp.errors import InputError
+from poisonlp.notebook import Columns
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -16,8 +16,8 @@ from poisonlp.continuous.attack.victims import Minimiser, Progress
 from poisonlp.continuous.games.game import Game
 from poisonlp.continuous.games.objectives import Objective, Welfare, objective_for
 from poisonlp.continuous.inputs import moderate, whole
-from poisonlp.continuous.tables import Columns, Tabular
 from poisonlp.errors import InputError
+from poisonlp.notebook import Columns, Tabular
 
 CURVE_BUDGETS = 17
 

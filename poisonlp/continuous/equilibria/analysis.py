@@ -23,7 +23,7 @@ from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
 from poisonlp.continuous.inputs import vector
 from poisonlp.continuous.numerics.matrices import DENSE_SIZE, Dense, RankOne, Table
 from poisonlp.continuous.numerics.newton import Point
-from poisonlp.continuous.tables import Columns, Tabular
+from poisonlp.notebook import Columns, Tabular
 
 MOST_PROBED = 20
 MOST_DENSE_HESSIAN = 5_000

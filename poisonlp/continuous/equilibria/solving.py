@@ -22,8 +22,9 @@ from poisonlp.continuous.games.game import Game, checked_start
 from poisonlp.continuous.games.quadratic import QuadraticGame
 from poisonlp.continuous.numerics.newton import Point
 from poisonlp.continuous.numerics.weights import monotone_weights
-from poisonlp.continuous.tables import Agents, Columns, Tabular
+from poisonlp.continuous.tables import Agents
 from poisonlp.errors import InputError, NoSolutionError
+from poisonlp.notebook import Columns, Tabular
 
 
 class Convergence(StrEnum):

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.continuous.tables import Columns, Tabular
 from poisonlp.errors import require_choice
 from poisonlp.files import PathLike, atomic_write, check_output
+from poisonlp.notebook import Columns, Tabular
 
 SERIES = {
     "played_to_clean": "distance from the played action to the clean equilibrium",

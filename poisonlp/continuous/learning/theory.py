@@ -10,9 +10,9 @@ from typing import Literal, TypeAlias, get_args
 import numpy as np
 
 from poisonlp.continuous.inputs import moderate
-from poisonlp.continuous.tables import Columns, Tabular
 from poisonlp.continuous.tolerances import POLISHED
 from poisonlp.errors import require_choice
+from poisonlp.notebook import Columns, Tabular
 
 LearnerName: TypeAlias = Literal["md-scb", "mamd"]
 

@@ -8,14 +8,15 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Cell:
-    """One cell, in the user's labels."""
+    """One cell, in the user's labels. Under a discount the steps are pooled, and `step` is None."""
 
-    step: int
+    step: int | None
     state: str
     actions: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"step {self.step}, state {self.state}, actions {','.join(self.actions)}"
+        place = f"state {self.state}, actions {','.join(self.actions)}"
+        return place if self.step is None else f"step {self.step}, {place}"
 
 
 @dataclass(frozen=True)

@@ -285,11 +285,12 @@ class Model:
 
     def cell(self, number: int) -> Cell:
         """The cell at this place in a flattened dense array, in the user's labels."""
-        return self.labels.cell(number)
+        cell = self.labels.cell(number)
+        return cell if self.discount is None else replace(cell, step=None)
 
     def describe(self, cell: int) -> Cell:
         """One of the cells that exist, in the user's labels."""
-        return self.labels.cell(self.cells.grid_numbers(np.array([cell]))[0])
+        return self.cell(self.cells.grid_numbers(np.array([cell]))[0])
 
     def on_grid(self, values: np.ndarray, numbers: Ints, filler: ArrayLike = 0) -> np.ndarray:
         """Values (k, ...) at these places of a dense, read-only array (H, S, A_1, ..., A_n, ...)."""

@@ -15,6 +15,7 @@ from poisonlp.markov.model.labels import Cell
 from poisonlp.markov.verify.contests import Contests, Estimate, Gaps
 from poisonlp.markov.verify.expectation import Balls, balls_by_step
 from poisonlp.markov.verify.iteration import ROUNDING, Iteration, Play, Rule, Solved
+from poisonlp.notebook import Columns, Tabular, one_row
 
 # A gap may fall short of the margin by this share of it, and by the rounding of the numbers in its own row.
 TOLERANCE = 1e-9
@@ -37,7 +38,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verdict(Tabular):
     """`margin` is the least worst-case gap, met at `worst`. If there is nothing to decide, it is infinite.
 
     fault: what fails, if it is not the margin. singular_value: the least, of a mixed zero-sum target.
@@ -48,6 +49,14 @@ class Verdict:
     worst: Comparison | None
     fault: str | None = None
     singular_value: float | None = None
+
+    def table(self) -> Columns:
+        """One row: the verdict, and the constraint with the least gap."""
+        row = {name: value for name, value in vars(self).items() if name != "worst"}
+        if self.worst:
+            row |= {"player": self.worst.player, **vars(self.worst.target)}
+            row |= {"actions": ",".join(row["actions"]), "against": ",".join(self.worst.rival.actions)}
+        return one_row(row)
 
 
 class Assessment(NamedTuple):
