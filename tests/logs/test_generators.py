@@ -42,3 +42,17 @@ def test_refusals_write_nothing(tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         poisonlp.generate("random", tmp_path / "log.csv", **options)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_every_state_of_a_sparse_game_is_covered(tmp_path):
+    made = poisonlp.generate("random", tmp_path / "log.parquet", states=40, players=1, steps=2)
+    case = poisonlp.load(made.problem)
+    assert poisonlp.check(case.model, case.target, **case.options).coverage.theorem_holds
+
+
+@pytest.mark.parametrize(("out", "mine"), [("log.csv", "log.target.csv"), ("log.toml", "log.csv")])
+def test_a_file_that_was_not_named_is_not_replaced(tmp_path, out, mine):
+    (tmp_path / mine).write_text("mine")
+    with pytest.raises(InputError, match=f"{mine}: this exists"):
+        poisonlp.generate("grid", tmp_path / out, episodes=5)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
