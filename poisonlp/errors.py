@@ -6,7 +6,12 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """Bad input. The message names the place, the cause and, where there is one, the fix."""
+    """Bad input. The message names the place, the cause and, where there is one, the fix.
+
+    with_flags: the message for the command line, if it was respelt with the library's keywords.
+    """
+
+    with_flags: str | None = None
 
 
 class NoSolutionError(RuntimeError):

@@ -57,7 +57,7 @@ def statistics(model):
     """Each visited cell's count, means and next-state counts, by label."""
     found, states = {}, [*model.labels.states, "END"]
     for number in np.flatnonzero(model.counts):
-        cell = model.cell(number)
+        cell = model.labels.cell(number)
         moves = model.transitions[[number]].toarray()[0] * model.transition_counts.flat[number]
         found[cell.step, cell.state, *cell.actions] = (
             int(model.counts.flat[number]),

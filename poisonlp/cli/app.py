@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from poisonlp.cli import audit, certify, game, markov
+from poisonlp.cli.options import HelpLast
 from poisonlp.cli.output import Exit, note, say
 from poisonlp.errors import InputError, ProofError
 
@@ -18,9 +19,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-for command in (markov.solve, markov.check, markov.verify, markov.export, audit.audit, markov.generate):
-    app.command(no_args_is_help=True)(command)
-app.command(no_args_is_help=True)(certify.certify)
+for command in (
+    markov.solve,
+    markov.check,
+    markov.verify,
+    certify.certify,
+    audit.audit,
+    markov.export,
+    markov.generate,
+):
+    app.command(cls=HelpLast, no_args_is_help=True)(command)
 app.add_typer(game.app, name="game")
 
 
@@ -56,7 +64,10 @@ def main() -> None:
     logger.handlers = [_Notes()]
     try:
         app(prog_name="poisonlp")
-    except (InputError, OSError) as error:
+    except InputError as error:
+        note(f"error: {error.with_flags or error}")
+        sys.exit(Exit.BAD_INPUT)
+    except OSError as error:
         note(f"error: {error}")
         sys.exit(Exit.BAD_INPUT)
     except ProofError as error:

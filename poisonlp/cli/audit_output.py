@@ -1,18 +1,15 @@
 """A certificate and an audit as text for a person."""
 
-from rich.cells import cell_len, set_cell_size
-
 from poisonlp.auditing.certify.certificate import Certificate
 from poisonlp.auditing.findings import Detail, Survey
 from poisonlp.cli import summaries
-from poisonlp.cli.output import inert, print_paragraph, print_table, say, stdout
+from poisonlp.cli.output import print_paragraph, print_table, say
 from poisonlp.report import audit_tables as tables
 from poisonlp.report import certificate_tables as certified
 from poisonlp.report import detail_tables as detailed
 from poisonlp.report.wording import Rows, beside, describe_model, exact, is_bracket, number
 
 SHOWN_TARGETS = 16
-_GUTTER = "  "
 
 
 def summarise_certificate(certificate: Certificate) -> None:
@@ -50,7 +47,7 @@ def summarise(audit: Survey) -> None:
         if audit.values is not None:
             _heading(tables.QUESTIONS[1])
             print_paragraph(certified.value_summary(certificate, audit.values.first))
-            _print_whole(certified.guarantee_rows(audit.values.guarantees))
+            _print_headed(certified.guarantee_rows(audit.values.guarantees))
             say()
             print_paragraph(certified.GUARANTEE_MEANING)
     _prices(audit)
@@ -63,7 +60,7 @@ def _prices(audit: Survey) -> None:
     _heading(tables.QUESTIONS[2])
     if audit.targets:
         print_paragraph(tables.price_summary(audit))
-        _print_whole(tables.price_rows(audit, audit.targets[:SHOWN_TARGETS]))
+        _print_headed(tables.price_rows(audit, audit.targets[:SHOWN_TARGETS]))
         if hidden := len(audit.targets[SHOWN_TARGETS:]):
             say(f"and {hidden:,} more, in --json and --report")
         say()
@@ -76,7 +73,7 @@ def _audited(audit: Survey) -> None:
     _heading(tables.audited_title(audit))
     print_paragraph(tables.headline(audit))
     if tables.any_attack(audit):
-        _print_whole(tables.ranking_rows(audit, audit.targets[:SHOWN_TARGETS]))
+        _print_headed(tables.ranking_rows(audit, audit.targets[:SHOWN_TARGETS]))
     examined = detailed.worth_showing(audit)
     if not examined:
         return
@@ -110,22 +107,8 @@ def _heading(title: str) -> None:
 def _section(title: str, rows: Rows) -> None:
     if len(rows) > 1:
         _heading(title)
-        _print_whole(rows)
+        _print_headed(rows)
 
 
-def _print_whole(rows: Rows) -> None:
-    """No cell is ever wrapped. Columns that do not fit go to another table, which repeats the first."""
-    cells = [[inert(cell).replace("\n", "\\n") for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    parts: list[list[int]] = [[0]]
-    for column in range(1, len(widths)):
-        used = sum(widths[each] + len(_GUTTER) for each in parts[-1])
-        if len(parts[-1]) > 1 and used + widths[column] > stdout.width:
-            parts.append([0])
-        parts[-1].append(column)
-    for part in parts:
-        if part is not parts[0]:
-            say()
-        for row in cells:
-            line = _GUTTER.join(set_cell_size(row[column], widths[column]) for column in part)
-            say(line.rstrip(), "bold" if row is cells[0] else "")
+def _print_headed(rows: Rows) -> None:
+    print_table(rows[1:], rows[0])

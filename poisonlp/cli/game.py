@@ -19,6 +19,7 @@ from poisonlp.cli.game_options import (
     Victims,
     WelfareName,
 )
+from poisonlp.cli.options import HelpLast
 from poisonlp.cli.output import Exit, JsonFlag, note, print_json, progress_bar, status_line
 from poisonlp.errors import InputError, NoSolutionError
 
@@ -60,7 +61,7 @@ def _undecided_without_equilibrium(json: bool) -> Iterator[None]:
         raise typer.Exit(Exit.UNDECIDED) from error
 
 
-@app.command(no_args_is_help=True)
+@app.command(cls=HelpLast, no_args_is_help=True)
 def equilibrium(
     file: GameFile,
     shift: Shift = None,
@@ -105,7 +106,7 @@ def equilibrium(
     raise typer.Exit(Exit.ANSWER if result.solved else Exit.UNDECIDED)
 
 
-@app.command(no_args_is_help=True)
+@app.command(cls=HelpLast, no_args_is_help=True)
 def steer(
     file: GameFile,
     to: Annotated[str | None, typer.Option(metavar="X,..", help="Make this point the equilibrium.")] = None,
@@ -158,7 +159,7 @@ def steer(
     raise typer.Exit(_EXITS[result.status])
 
 
-@app.command(no_args_is_help=True)
+@app.command(cls=HelpLast, no_args_is_help=True)
 def welfare(
     file: GameFile,
     welfare: WelfareName = "profit",
@@ -222,7 +223,7 @@ def welfare(
     raise typer.Exit(_EXITS[result.status])
 
 
-@app.command(no_args_is_help=True)
+@app.command(cls=HelpLast, no_args_is_help=True)
 def simulate(
     file: GameFile,
     learner: Learner = "md-scb",
@@ -310,7 +311,7 @@ def simulate(
         summaries.show_simulation(game, result)
 
 
-@app.command(no_args_is_help=True)
+@app.command(cls=HelpLast, no_args_is_help=True)
 def defend(
     rho: Annotated[
         float, typer.Option(metavar="X", help="The total corruption after t rounds is O(t^rho), from 0 to 1.")

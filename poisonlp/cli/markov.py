@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import poisonlp
-from poisonlp.cli.options import OUTPUT, Input, derived, group, taking
-from poisonlp.cli.output import Exit, JsonFlag, Status, note, print_json, say, status_line
+from poisonlp.cli.options import Input, derived, group, taking
+from poisonlp.cli.output import OUTPUT, Exit, JsonFlag, Status, note, print_json, say, status_line
 from poisonlp.errors import InputError, require_choice
 from poisonlp.files import check_output
 from poisonlp.options.declaration import declared
 from poisonlp.options.reading import Loading
-from poisonlp.options.solving import Effort
+from poisonlp.options.solving import FIRST, Effort
 
 if TYPE_CHECKING:
     from poisonlp.markov.explain.drivers import Drivers
@@ -65,7 +65,11 @@ def solve(
     source: Input,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the poisoned log, if there is a verified attack."),
+        typer.Option(
+            metavar="FILE",
+            help="Write the poisoned log, if there is a verified attack.",
+            rich_help_panel=FIRST,
+        ),
     ] = None,
     cells: Annotated[
         Path | None,
@@ -88,7 +92,10 @@ def solve(
     json: JsonFlag = False,
     **options: Any,
 ) -> None:
-    """Find the cheapest poisoning, and verify it."""
+    """Find the cheapest poisoning, and verify it.
+
+    For example: poisonlp solve log.csv --target left --reward-range 0 1 --out poisoned.csv
+    """
     for path in filter(None, (out, cells)):
         check_output(path, [source])
     if out and cells and os.path.realpath(out) == os.path.realpath(cells):
@@ -156,7 +163,10 @@ def _drivers(result: "poisonlp.Result", wanted: bool | None) -> "Drivers | None"
 def check(
     source: Input,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the coverage map, as .png, .svg or .pdf.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Draw the coverage map, as .png, .svg or .pdf.", rich_help_panel=OUTPUT
+        ),
     ] = None,
     json: JsonFlag = False,
     **options: Any,
@@ -216,7 +226,9 @@ def verify(source: Input, json: JsonFlag = False, **options: Any) -> None:
 @taking(derived(Loading, without=["budget", *declared(Effort)]))
 def export(
     source: Input,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The .mps or .lp file to write.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The .mps or .lp file to write.", rich_help_panel=FIRST)
+    ],
     json: JsonFlag = False,
     **options: Any,
 ) -> None:

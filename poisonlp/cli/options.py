@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
+from poisonlp.cli.output import OUTPUT
 from poisonlp.options.declaration import Option, declared
 from poisonlp.options.reading import COLUMNS, READING, STEPS
 from poisonlp.options.solving import ATTACKER, FIRST, GAME, GOAL, LEARNER, SEARCH
 
-OUTPUT = "Further output"
 PANELS: list[str | None] = [FIRST, GOAL, GAME, LEARNER, ATTACKER, SEARCH, COLUMNS, READING, STEPS]
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -27,6 +28,16 @@ Input = Annotated[
         help="A log (CSV, TSV, Parquet, JSON Lines or xlsx), a Gambit .nfg table, or a TOML problem file.",
     ),
 ]
+
+
+class HelpLast(TyperCommand):
+    """Lists --help at the end. In typer's own panel it would stand above what a first run needs."""
+
+    def get_help_option(self, ctx: Any) -> TyperOption | None:
+        found = super().get_help_option(ctx)
+        if found is not None:
+            found.rich_help_panel, found.metavar = OUTPUT, " "
+        return found
 
 
 def option(kind: Any, metavar: str, text: str, *names: str, panel: str | None = None) -> Any:
@@ -51,7 +62,9 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
             for name, hint in shared.items()
         ]
-        command.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+        # The help follows this order, and typer passes every value by keyword.
+        own = [each.replace(kind=inspect.Parameter.KEYWORD_ONLY) for each in own]
+        command.__signature__ = inspect.Signature([*added, *own])  # type: ignore[attr-defined]
         command.__annotations__ |= shared
         return command
 
@@ -75,7 +88,7 @@ def _as_typer(name: str, declaration: Option) -> Any:
         text += " May be repeated."
     if declaration.choices:
         values = [*declaration.choices, *filter(None, [declaration.metavar])]
-        text += f" Values: {' | '.join(values)}."
+        text += f" ({' | '.join(values)})"
     if declaration.default is not None:
         text += f" Default: {declaration.default}."
     metavar = "VALUE" if declaration.choices else declaration.metavar

@@ -16,6 +16,12 @@ from rich.text import Text
 
 Status = Callable[[str], None]
 
+# The last panel of the help.
+OUTPUT = "Further output"
+# A column of prose is not wrapped to less than this.
+_NARROWEST = 16
+_GUTTER = "  "
+
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
@@ -27,7 +33,10 @@ stdout = _Console(markup=False, highlight=False, emoji=False)
 stderr = _Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 JsonFlag = Annotated[
-    bool, typer.Option("--json", metavar=" ", help="Print one JSON object and nothing else.")
+    bool,
+    typer.Option(
+        "--json", metavar=" ", help="Print one JSON object and nothing else.", rich_help_panel=OUTPUT
+    ),
 ]
 
 
@@ -56,17 +65,64 @@ def note(text: object) -> None:
 
 
 def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
-    """Aligned columns. If they are too wide for the terminal, the widest are wrapped."""
-    table = [[inert(cell) for cell in row] for row in [*[header] * bool(header), *rows]]
-    columns = zip_longest(*table, fillvalue="")
-    widths = [max(cell_len(line) for cell in column for line in cell.split("\n")) for column in columns]
-    spare = stdout.width - 2 * (len(widths) - 1)
-    most = next((most for most in range(spare, 8, -1) if sum(min(most, w) for w in widths) <= spare), 8)
-    widths = [min(most, width) for width in widths]
+    """Aligned columns, in which no name is ever broken.
+
+    A table with a header holds labels, which may have spaces. Its columns that do not fit the terminal go to
+    another table, which repeats the first. A table without one holds prose, which is wrapped between words.
+    """
+    table = [[inert(cell) for cell in row] for row in rows]
+    if not header:
+        _print_aligned(table, _wrapped_widths(table))
+        return
+    table = [
+        [inert(name) for name in header],
+        *([cell.replace("\n", "\\n") for cell in row] for row in table),
+    ]
+    widths = _widths(table, "\n")
+    for number, part in enumerate(_parts(widths)):
+        if number:
+            say()
+        cells = [[row[column] for column in part] for row in table]
+        _print_aligned(cells, [widths[column] for column in part], headed=True)
+
+
+def _print_aligned(table: list[list[str]], widths: list[int], headed: bool = False) -> None:
     for index, row in enumerate(table):
         for line in zip_longest(*map(_wrapped, row, widths), fillvalue=""):
-            text = "  ".join(map(set_cell_size, line, widths)).rstrip()
-            stdout.out(text, style="bold" if header and not index else None)
+            text = _GUTTER.join(map(set_cell_size, line, widths)).rstrip()
+            stdout.out(text, style="bold" if headed and index == 0 else None)
+
+
+def _widths(table: list[list[str]], separator: str | None) -> list[int]:
+    """By column: the longest of the pieces into which the separator cuts its cells."""
+    return [
+        max((cell_len(piece) for cell in column for piece in cell.split(separator)), default=0)
+        for column in zip_longest(*table, fillvalue="")
+    ]
+
+
+def _fits(widths: list[int]) -> bool:
+    return sum(widths) + len(_GUTTER) * (len(widths) - 1) <= stdout.width
+
+
+def _wrapped_widths(table: list[list[str]]) -> list[int]:
+    """The widest columns give way, but never to less than their longest word."""
+    widths, words = _widths(table, "\n"), _widths(table, None)
+    most = stdout.width
+    while not _fits(widths) and most >= _NARROWEST:
+        widths = [min(width, max(most, word)) for width, word in zip(widths, words, strict=True)]
+        most -= 1
+    return widths
+
+
+def _parts(widths: list[int]) -> list[list[int]]:
+    """Groups of columns that fit the terminal. Each starts with column 0."""
+    parts = [[0]]
+    for column in range(1, len(widths)):
+        if len(parts[-1]) > 1 and not _fits([widths[each] for each in (*parts[-1], column)]):
+            parts.append([0])
+        parts[-1].append(column)
+    return parts
 
 
 def _wrapped(cell: str, width: int) -> list[str]:

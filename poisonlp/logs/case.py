@@ -27,6 +27,7 @@ from poisonlp.markov.model.model import Model
 from poisonlp.markov.model.rules import ActionSets, Rules
 from poisonlp.markov.problem import Problem
 from poisonlp.options.declaration import among, checked, completed
+from poisonlp.options.keywords import naming_keywords
 from poisonlp.options.reading import Loading, Modelling, Reading
 from poisonlp.options.solving import Options
 
@@ -62,6 +63,7 @@ class Case:
         return changed(problem, changes)
 
 
+@naming_keywords()
 def load(source: Source, **keywords: Unpack[Loading]) -> Case:
     """Read an input, and make its model.
 

@@ -27,6 +27,7 @@ from poisonlp.logs.suspects import require_fit, suspects
 from poisonlp.markov.model.model import Model
 from poisonlp.markov.result import Result
 from poisonlp.options.declaration import checked, completed
+from poisonlp.options.keywords import naming_keywords
 from poisonlp.options.reading import Modelling, Reading
 from poisonlp.options.solving import SideTable
 
@@ -36,10 +37,12 @@ Source = SideTable | Sequence[Mapping[str, object]] | Table
 class Log(Record):
     """Made by `read_log`."""
 
+    @naming_keywords()
     def model(self, **keywords: Unpack[Modelling]) -> Model:
         """The model that a learner would fit. For the keywords, see `poisonlp.options.reading.Modelling`."""
         return build_model(self, checked(Modelling, keywords))
 
+    @naming_keywords()
     def check_output(self, out: PathLike, model: Model | None = None) -> None:
         """Refuse now what `write` would refuse, so that no solve is wasted.
 
@@ -47,15 +50,18 @@ class Log(Record):
         """
         writeback.check_destination(self, Path(out), model)
 
+    @naming_keywords()
     def write(self, result: Result, out: PathLike) -> writeback.Written:
         """Write the poisoned log atomically, verified as written. The format follows the suffix of `out`."""
         return writeback.write(self, result, Path(out))
 
+    @naming_keywords()
     def poisoned(self, result: Result) -> Any:
         """The poisoned table: a dataframe of the caller's own kind, or of polars for a file."""
         return writeback.poisoned_frame(self, result)
 
 
+@naming_keywords()
 def read_log(source: Source, *, zero_sum: bool = False, **keywords: Unpack[Reading]) -> Log:
     """Read a log.
 

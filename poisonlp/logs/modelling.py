@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -79,11 +80,10 @@ def build_model(log: Record, options: Modelling) -> Model:
 
 def _available(log: Record, given: Any, labels: Labels, stepped: bool) -> tuple[Labels, Any, list[str]]:
     """The labels with every legal action, the model's setting, and a note if the log itself gave that."""
-    if not (
-        given is None
-        or isinstance(given, np.ndarray)
-        or (isinstance(given, str) and given in ("all", "seen"))
-    ):
+    is_word = isinstance(given, str) and given in ("all", "seen")
+    if not (given is None or is_word or isinstance(given, np.ndarray)):
+        if isinstance(given, str | Path) and not Path(given).suffix and not Path(given).exists():
+            raise InputError(f"--available must be all, seen or a table's file, not {str(given)!r}")
         return *legal.read_legal(log, given, labels, stepped), []
     listed = legal.listed_in_log(log)
     if listed is None:
@@ -104,8 +104,8 @@ def _reward_range(log: Record, options: Modelling) -> Floats:
     lows, highs = extremes[:, 0].min(axis=0), extremes[:, 1].max(axis=0)
     if options.get("reward_range") is None and not log.exact:
         raise InputError(
-            f"{log.table.name}: give the rewards' natural range with --reward-range LO HI "
-            f"(reward_range); those in the log run from {lows.min():.15g} to {highs.max():.15g}"
+            f"{log.table.name}: give the rewards' natural range with --reward-range LO HI; "
+            f"those in the log run from {lows.min():.15g} to {highs.max():.15g}"
         )
     given = floats(
         "reward_range",

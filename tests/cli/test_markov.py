@@ -7,7 +7,9 @@ import pytest
 import typer
 
 import poisonlp
+from poisonlp.cli import output
 from poisonlp.cli.app import app
+from poisonlp.cli.options import as_arguments
 from poisonlp.lp import solvers
 from poisonlp.options.declaration import declared
 from poisonlp.options.reading import Loading
@@ -289,3 +291,42 @@ def test_labels_cannot_drive_the_terminal(cli, command):
     text = cli(command, "log.csv", "--target", "[bold]a", "--reward-range", 0, 1, "--radius-scale", 0).out
     assert "\x1b" not in text
     assert "[bold]a" in text
+
+
+def test_help_leads_with_what_a_first_run_needs(cli):
+    listed = re.findall(r"^│ (--[a-z-]+)", cli("solve", "--help").out, re.MULTILINE)
+    assert listed[:4] == ["--target", "--reward-range", "--margin", "--out"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "flag", "keyword"),
+    [
+        ({}, "with --reward-range LO HI;", "with reward_range=(LO, HI);"),
+        ({"discount": 0.9}, "Give --ends terminal if", "Give ends='terminal' if"),
+        ({"available": "--pool"}, "--available must be all, seen or", "or a table's file, not '--pool'"),
+    ],
+)
+def test_an_error_spells_options_as_its_caller_does(cli, keywords, flag, keyword):
+    if keywords:
+        keywords = keywords | {"reward_range": [0, 5]}
+    assert flag in cli("solve", "prisoners_dilemma.csv", *as_arguments(keywords)).err
+    with pytest.raises(poisonlp.InputError, match=re.escape(keyword)):
+        poisonlp.load("prisoners_dilemma.csv", **keywords)
+
+
+@pytest.mark.parametrize("width", [40, 80])
+def test_tables_keep_names_whole(cli, monkeypatch, width):
+    monkeypatch.setattr(output.stdout, "_width", width)
+    text = cli("solve", DILEMMA, "--state-from", "previous-action").out
+    assert text.count("cooperate|cooperate") == text.count("radii too wide") == 2
+    assert text.count("coop") == text.count("cooperate")
+    blocking = text[text.index("Blocking") : text.index("What would")]
+    assert max(map(len, blocking.splitlines())) <= width
+
+
+def test_an_unbounded_range_allows_any_margin(cli):
+    assert re.search("largest margin +unlimited", cli("check", "discounted_grid.toml").out)
+    capped = cli(
+        "check", "slides_bandit.toml", "--reward-range", "-inf", "inf", "--max-change", 1e5, "--json"
+    ).json
+    assert capped["max_margin"] == pytest.approx(2e5, rel=1e-3)

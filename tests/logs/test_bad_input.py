@@ -49,7 +49,7 @@ OPTIONS = {"reward_range": (0, 1), "target": "a,x"}
         (WIDE.replace("2,1,s", "2,1700000000000,s"), {}, "row 5: step 1 of episode 2 is missing"),
         (WIDE.replace("2,1,s", "2,0.5,s"), {}, "row 5: step is '0.5', but a step is a whole number"),
         (WIDE.replace("2,1,s", "2,-9223372036854775808,s"), {}, "row 5: step is"),
-        (WIDE.replace("episode", "game"), {}, "name the columns that tell episodes apart with --episode"),
+        (WIDE.replace("episode", "game"), {}, "name the columns that tell episodes apart with episode="),
         (WIDE.replace("2,1,s", ",1,s"), {}, "row 5: episode is blank"),
         (WIDE.replace("2,1,s", "2,1,"), {}, "row 5: state is blank"),
         (WIDE.replace("0.25", "0,25"), {}, "row 3: more cells than the header's 7"),
@@ -79,7 +79,7 @@ OPTIONS = {"reward_range": (0, 1), "target": "a,x"}
         (LONG.replace("2,0,s,q", "2,0,s,p"), {}, "row 5: player p already has row 4"),
         (LONG.replace("2,0,s,q", "2,0,t,q"), {}, "row 5: state differs from row 4"),
         (LONG.replace("y,1", "y,"), {}, "row 5: reward is blank"),
-        (LONG, {"episode": "", "step": ""}, "--episode must say which rows form a play"),
+        (LONG, {"episode": "", "step": ""}, "episode= must say which rows form a play"),
     ],
 )
 def test_the_message_names_the_file_the_row_and_the_cause(tmp_path, text, options, message):

@@ -108,7 +108,7 @@ def test_a_payoff_table_gives_the_rewards_and_the_output_gains_them(tmp_path, sh
     assert result.cost == pytest.approx(solved(full)[1].cost)
     case.log.write(result, out)
     assert holds(out)
-    with pytest.raises(InputError, match="drop --payoffs"):
+    with pytest.raises(InputError, match="drop payoffs="):
         solved(out, payoffs=payoffs)
     with pytest.raises(InputError, match="no payoffs for this play of a,x"):
         solved(source, payoffs=payoffs[1:])

@@ -15,7 +15,7 @@ EPISODES = random_log(steps=4, uneven=True)
 
 def test_done_needs_ends_even_with_a_next_state():
     options = EXACT | {"target": "L", "discount": 0.9}
-    with pytest.raises(InputError, match=r"row 2: done is '1', which does not say why.*--ends terminal"):
+    with pytest.raises(InputError, match=r"row 2: done is '1', which does not say why.*ends='terminal'"):
         poisonlp.load(CASES / "done.csv", **options)
     case = poisonlp.load(CASES / "done.csv", **options, ends="terminal")
     assert poisonlp.verify(case.model, case.target, **case.options).margin == pytest.approx(-0.3)
@@ -74,7 +74,7 @@ def test_one_episode_and_a_buffer_with_next_states_may_be_shuffled():
 
 def test_steps_that_count_through_all_episodes():
     frame = EPISODES.with_columns(terminated=LAST, step=pl.int_range(pl.len())).drop("episode")
-    with pytest.raises(InputError, match="ignore them with --step ''"):
+    with pytest.raises(InputError, match="ignore them with step=''"):
         read_log(frame)
 
 
@@ -92,5 +92,5 @@ def test_a_column_that_seems_meant_for_an_empty_role_is_pointed_at():
 
 def test_a_participant_is_not_a_seat():
     columns = {"episode": "Interaction index", "actions": "Actions", "rewards": "Score"}
-    with pytest.raises(InputError, match="--player is the seat in the game, not the participant"):
+    with pytest.raises(InputError, match="player= is the seat in the game, not the participant"):
         read_log(CASES / "no_seat.csv", player="Player index", **columns)

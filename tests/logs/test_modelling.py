@@ -60,7 +60,7 @@ def test_pooling_ignores_steps_and_gaps():
 
 
 def test_uneven_episodes_are_refused_with_both_choices():
-    with pytest.raises(InputError, match=r"row \d+: the episode stops.*--ends terminal.*--ends truncated"):
+    with pytest.raises(InputError, match=r"row \d+: the episode stops.*ends='terminal'.*ends='truncated'"):
         read_log(random_log(uneven=True)).model(**RANGE)
     with pytest.raises(InputError, match="with no next state"):
         read_log(random_log()).model(**RANGE, discount=0.5)
@@ -171,7 +171,7 @@ def test_timeouts_are_pointed_at_and_can_be_skipped(caplog, tmp_path, timeout, l
             assert solved(shape(frame))[1].status == "infeasible"
         assert "row 5: player 1 plays 'none' in only 2 of 450 plays" in caplog.text
     else:
-        with pytest.raises(InputError, match=r"row 5: action(_1)? is blank.*--skip-actions"):
+        with pytest.raises(InputError, match=r"row 5: action(_1)? is blank.*skip_actions=''"):
             read_log(shape(frame))
     unpaid = shape(frame.with_columns(reward_2=pl.when(~late).then("reward_2")))
     case, result = solved(unpaid, skip_actions="none")

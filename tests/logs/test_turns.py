@@ -106,19 +106,19 @@ def test_joint_actions_past_32_bits():
 @pytest.mark.parametrize(
     ("frame", "options", "message"),
     [
-        (GAMES.drop("player"), {}, "says who moves; name it with --player"),
+        (GAMES.drop("player"), {}, "says who moves; name it with player="),
         (GAMES.with_columns(reward_total=0), {}, "the rewards are reward_X, reward_O, reward_total"),
         (GAMES.rename({"reward_O": "reward_2"}), {}, "reward_2 is named for none of the players"),
-        (LONE, {}, "reward alone serves only two, under --concept zero-sum"),
+        (LONE, {}, "reward alone serves only two, under concept='zero-sum'"),
         (GAMES.with_columns(pl.col("action").replace("d", None)), {}, "row 4: action is blank"),
         (GAMES.with_columns(pl.col("action").replace("d", WAIT)), {}, "stands for not being the mover"),
         (GAMES.with_columns(pl.col("reward_O").replace(1, None)), {}, "row 2: reward_O is blank"),
         (GAMES.with_columns(pl.col("step").replace(2, 1)), {}, "step 1 of episode 2 is repeated"),
-        (GAMES, {"payoffs": GAMES}, "takes no --payoffs"),
-        (GAMES, {"state_from": "previous-action"}, "takes no --state-from"),
-        (GAMES, {"turn_based": False}, "give --turn-based"),
-        (LONE, {"turn_based": False}, "give --turn-based"),
-        (LONE.drop("episode", "step"), {"turn_based": False}, "give --turn-based"),
+        (GAMES, {"payoffs": GAMES}, "takes no payoffs="),
+        (GAMES, {"state_from": "previous-action"}, "takes no state_from="),
+        (GAMES, {"turn_based": False}, "give turn_based=True"),
+        (LONE, {"turn_based": False}, "give turn_based=True"),
+        (LONE.drop("episode", "step"), {"turn_based": False}, "give turn_based=True"),
     ],
 )
 def test_faults(frame, options, message):

@@ -176,7 +176,7 @@ def test_nothing_is_written_unless_all_is_well(tmp_path, monkeypatch):
 @pytest.mark.parametrize("where", ["reward_1<2", "reward_2>=-1", "reward_1!=0.5"])
 def test_a_filter_that_an_edit_could_undo_is_refused(tmp_path, where):
     case, result = solved(random_log(), where=where, pool=True)
-    with pytest.raises(InputError, match=f"--where '{where}' tests a reward"):
+    with pytest.raises(InputError, match=f"where='{where}' tests a reward"):
         case.log.check_output(tmp_path / "out.csv")
     with pytest.raises(InputError, match="tests a reward"):
         case.log.write(result, tmp_path / "out.csv")

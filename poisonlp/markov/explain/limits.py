@@ -13,6 +13,7 @@ from poisonlp.markov.program.branches import active_at, in_question
 from poisonlp.markov.program.costs import Margin
 from poisonlp.markov.program.prospects import Prospects
 from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.markov.program.tolerances import FAR
 from poisonlp.markov.search.champions import sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
 from poisonlp.markov.search.findings import Attack
@@ -86,6 +87,7 @@ def max_margin(problem: Problem, watch: Watch, solve: bool) -> Limit:
         return Limit(-math.inf, 0.0)
     subproblems = (Subproblem.of(problem, payee) for payee in problem.payees)
     searches = [_margin_search(sub, watch) for sub in subproblems if sub.requirements.comparisons.share.any()]
+    searches = [search for search in searches if -search.findings.value < _unlimited_margin(problem)]
     if solve:
         ceiling = min((-search.findings.bound for search in searches), default=math.inf)
         pending = [search for search in searches if -search.findings.value < ceiling and not search.finished]
@@ -93,6 +95,15 @@ def max_margin(problem: Problem, watch: Watch, solve: bool) -> Limit:
     achieved = min((-search.findings.value for search in searches), default=math.inf)
     bound = min((-search.findings.bound for search in searches), default=math.inf)
     return Limit(achieved, float(max(achieved, bound)))
+
+
+def _unlimited_margin(problem: Problem) -> float:
+    """A margin this large is held back only by what stands in for an infinite edge of the range."""
+    model = problem.model
+    if model.bounded or problem.options["max_change"] is not None:
+        return math.inf
+    numbers = np.abs(np.append(model.statistics.means, model.reward_range))
+    return FAR / 100 * numbers[np.isfinite(numbers)].max(initial=problem.margin)
 
 
 def _margin_search(sub: Subproblem, watch: Watch) -> Search:
