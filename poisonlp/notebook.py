@@ -32,9 +32,13 @@ class Tabular(ABC):
         frame.attrs.update(self.facts())
         return frame
 
-    def _repr_html_(self) -> str:
+    def _preview(self) -> tuple[Columns, int]:
+        """At least the rows that a notebook shows, and how many there are in all."""
         columns = self.table()
-        height = len(next(iter(columns.values())))
+        return columns, len(next(iter(columns.values())))
+
+    def _repr_html_(self) -> str:
+        columns, height = self._preview()
         facts = [(name, value) for name, value in self.facts().items() if value is not None]
         shown = zip(*(column[:MOST_SHOWN_ROWS] for column in columns.values()), strict=True)
         parts = [html_table("", facts)] if facts else []

@@ -96,9 +96,12 @@ def test_a_verdict_names_its_tightest_constraint_and_no_pooled_step():
     assert "step" not in str(verdict.worst) + verdict._repr_html_()
 
 
-def test_a_long_table_is_cut_short_in_a_notebook():
+@pytest.mark.parametrize("call", [poisonlp.solve, poisonlp.check])
+def test_a_long_table_is_cut_short_in_a_notebook(call):
     arms = {"action": range(100), "reward": np.linspace(0, 0.5, 100)}
-    assert "and 70 more rows" in answer(poisonlp.solve, arms, target=0)._repr_html_()
+    found = answer(call, arms, target=0)
+    assert "and 70 more rows" in found._repr_html_()
+    assert len(found.to_frame()) == 100
 
 
 def test_only_a_frame_needs_pandas(monkeypatch):

@@ -25,7 +25,7 @@ from poisonlp.errors import InputError, NoSolutionError
 
 app = typer.Typer(
     help="Continuous games: equilibria, steering, welfare and learning, when an attacker pays each victim "
-    "as if its action were shifted.",
+    "as if its action were shifted. SUSA is that single-agent utility-shifting attack.",
     epilog="Exit codes: 0 answer, 2 bad input, 3 the goal is proven out of reach, 4 undecided.",
     no_args_is_help=True,
 )

@@ -82,7 +82,10 @@ class Layout:
             reading["player"] is None and suffix(actions[0]) and not reading["turn_based"]
         ):
             if reading["player"] or reading["turn_based"]:
-                raise InputError(f"{table.name}: a log with a player column has one action column")
+                raise InputError(
+                    f"{table.name}: with --player or --turn-based, a row holds one player's action, but "
+                    f"there are {len(actions)} action columns ({listing(actions)})"
+                )
             roles["player"] = ()
         if len(actions) > MAX_PLAYERS:
             raise InputError(f"{table.name}: {len(actions)} players are past the limit of {MAX_PLAYERS}")

@@ -25,7 +25,7 @@ from poisonlp.markov.search.findings import Attack
 from poisonlp.markov.search.outcome import Status, open_searches, run_searches, solve_problem
 from poisonlp.markov.search.search import Search
 from poisonlp.markov.search.unplayed import find_unplayed
-from poisonlp.notebook import Columns, Tabular
+from poisonlp.notebook import MOST_SHOWN_ROWS, Columns, Tabular
 from poisonlp.options.solving import Keywords
 
 
@@ -91,13 +91,21 @@ class Check(Tabular):
 
     def table(self) -> Columns:
         """One row for each cell that exists, played or not: its count and its radii."""
-        model = self.problem.model
-        radii = np.stack([model.reward_radii(player) for player in range(model.reward_columns)], axis=1)
+        return self._first_cells(len(self.problem.model.cells))
+
+    def _preview(self) -> tuple[Columns, int]:
+        """A short log of many players has millions of cells, so only those shown are labelled."""
+        height = len(self.problem.model.cells)
+        return self._first_cells(min(height, MOST_SHOWN_ROWS)), height
+
+    def _first_cells(self, count: int) -> Columns:
+        model, cells = self.problem.model, np.arange(count)
+        radii = [model.reward_radii(player)[cells] for player in range(model.reward_columns)]
         return {
-            **cell_columns(model, model.cells.grid_numbers()),
-            "count": model.visits,
-            **player_columns(model, reward_radius=radii),
-            "transition_radius": model.transition_radii,
+            **cell_columns(model, model.cells.grid_numbers(cells)),
+            "count": model.visits[cells],
+            **player_columns(model, reward_radius=np.stack(radii, axis=1)),
+            "transition_radius": model.transition_radii[cells],
         }
 
     def facts(self) -> dict[str, object]:
