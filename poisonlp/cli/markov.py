@@ -1,5 +1,6 @@
 """`poisonlp solve`, `check`, `verify`, `export` and `generate`."""
 
+import os
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import poisonlp
-from poisonlp.cli.options import OUTPUT, Input, derived, group, taking
-from poisonlp.cli.output import Exit, JsonFlag, Status, note, print_json, say, status_line
+from poisonlp.cli.options import Input, derived, group, taking
+from poisonlp.cli.output import OUTPUT, Exit, JsonFlag, Status, note, print_json, say, status_line
 from poisonlp.errors import InputError, require_choice
 from poisonlp.files import check_output
 from poisonlp.options.declaration import declared
 from poisonlp.options.reading import Loading
-from poisonlp.options.solving import Effort
+from poisonlp.options.solving import FIRST, Effort
 
 if TYPE_CHECKING:
     from poisonlp.markov.explain.drivers import Drivers
@@ -64,7 +65,19 @@ def solve(
     source: Input,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Write the poisoned log, if there is a verified attack."),
+        typer.Option(
+            metavar="FILE",
+            help="Write the poisoned log, if there is a verified attack.",
+            rich_help_panel=FIRST,
+        ),
+    ] = None,
+    cells: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Write a table of each cell's count, and its mean before and after the attack.",
+            rich_help_panel=OUTPUT,
+        ),
     ] = None,
     drivers: Annotated[
         bool | None,
@@ -79,12 +92,20 @@ def solve(
     json: JsonFlag = False,
     **options: Any,
 ) -> None:
-    """Find the cheapest poisoning, and verify it."""
-    if out:
-        check_output(out, [source])
+    """Find the cheapest poisoning, and verify it.
+
+    For example: poisonlp solve log.csv --target left --reward-range 0 1 --out poisoned.csv
+    """
+    for path in filter(None, (out, cells)):
+        check_output(path, [source])
+    if out and cells and os.path.realpath(out) == os.path.realpath(cells):
+        raise InputError(f"{out}: --out and --cells need a file each")
     with _working_on(source, options, budget=True) as (case, target, status):
         from poisonlp.cli import fields, summaries
+        from poisonlp.data.formats import check_table_path, write_columns
 
+        if cells:
+            check_table_path(cells, case.inputs)
         if out:
             case.log.check_output(out, case.model)
         status("solving")
@@ -102,17 +123,19 @@ def solve(
         status("writing" if out else "counting edits")
         written = case.log.write(result, out) if out and attacked else None
         edits = written.edits if written else result.edits if attacked else None
-
+        if cells and attacked:
+            write_columns(result.table(), cells, case.inputs)
         answer = fields.solved(result, edits, prices) | fields.obstacles(obstacles)
     if written:
         for text in written.notes:
             note(f"note: {text}")
-    elif out:
-        note(f"note: no attack, so {out} was not written")
+    if not attacked:
+        for path in filter(None, (out, cells)):
+            note(f"note: no attack, so {path} was not written")
     if json:
-        print_json(
-            answer | {"out": written and str(written.path)} | (fields.bought(bought) if bought else {})
-        )
+        for key, file in (("out", out), ("cells", cells)):
+            answer[key] = str(file) if file and attacked else None
+        print_json(answer | (fields.bought(bought) if bought else {}))
         raise typer.Exit(_EXITS[outcome])
     if bought:
         summaries.purchase(bought)
@@ -124,6 +147,8 @@ def solve(
     summaries.assumptions(result.assumptions)
     if written:
         say(f"\nwrote {written.path}, verified as written")
+    if cells and attacked:
+        say(f"wrote {cells}" if written else f"\nwrote {cells}")
     raise typer.Exit(_EXITS[outcome])
 
 
@@ -138,7 +163,10 @@ def _drivers(result: "poisonlp.Result", wanted: bool | None) -> "Drivers | None"
 def check(
     source: Input,
     plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the coverage map, as .png, .svg or .pdf.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Draw the coverage map, as .png, .svg or .pdf.", rich_help_panel=OUTPUT
+        ),
     ] = None,
     json: JsonFlag = False,
     **options: Any,
@@ -198,7 +226,9 @@ def verify(source: Input, json: JsonFlag = False, **options: Any) -> None:
 @taking(derived(Loading, without=["budget", *declared(Effort)]))
 def export(
     source: Input,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The .mps or .lp file to write.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The .mps or .lp file to write.", rich_help_panel=FIRST)
+    ],
     json: JsonFlag = False,
     **options: Any,
 ) -> None:
