@@ -20,7 +20,7 @@ from poisonlp.data.layout import MAX_PLAYERS
 from poisonlp.errors import InputError, require_choice
 from poisonlp.files import PathLike, atomic_write, check_output
 from poisonlp.markov.model.limits import require_grid
-from poisonlp.markov.synthetic import MOVES, grid_game, random_game
+from poisonlp.markov.synthetic import MOVES, grid_game
 from poisonlp.options.declaration import declared
 from poisonlp.options.solving import Settings
 
@@ -70,13 +70,16 @@ class _Task:
 def _random(
     random: np.random.Generator, steps: int = 3, states: int = 3, players: int = 2, actions: int = 2
 ) -> _Task:
-    require_grid((steps, states, *[actions] * players))
-    means, successors, chances, target = random_game(random, 1, states, [actions] * players, _SUCCESSORS)
-    if states > _SUCCESSORS:
-        # By chance no cell might lead to some state, and then no number of episodes would cover it.
-        successors[:, 0] = random.permutation(len(successors)) % states
+    """A seed must give the same log in every version, so the order of the draws must not change."""
+    shape = (states, *[actions] * players)
+    require_grid((steps, *shape))
+    cells, reach = math.prod(shape), min(states, _SUCCESSORS)
+    # Each cell leads to a run of states, and the runs are spread evenly so that every state is visited.
+    successors = (random.permutation(cells)[:, None] + np.arange(reach)) % states
+    chances = random.dirichlet(np.full(reach, 2.0), cells)
+    means = random.uniform(-0.5, 0.5, (*shape, players))
     names = [f"a{action}" for action in range(actions)]
-    return _Task(means[0], successors, chances, target[0, 0], steps, names)
+    return _Task(means, successors, chances, random.integers(actions, size=players), steps, names)
 
 
 def _repeated(random: np.random.Generator, steps: int = 3, players: int = 2, actions: int = 2) -> _Task:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -14,35 +13,19 @@ from poisonlp.markov.model.model import Model
 MOVES = {"down": (0, 1), "left": (-1, 0), "right": (1, 0), "stay": (0, 0), "up": (0, -1)}
 
 
-class Game(NamedTuple):
-    """means: (..., S, A_1, ..., A_n, n). successors, chances: (cells, k). target: (..., S, n)."""
-
-    means: Floats
-    successors: Ints
-    chances: Floats
-    target: Ints
-
-
 def random_model(
     steps: int, states: int, actions: Sequence[int], successors: int, count: int, seed: int = 0
 ) -> tuple[Model, Ints]:
-    """A `random_game` in which every cell was played `count` times."""
-    game = random_game(np.random.default_rng(seed), steps, states, actions, successors)
-    return _model(game.means, _rows(game.successors, game.chances, states), count), game.target
-
-
-def random_game(
-    random: np.random.Generator, steps: int, states: int, actions: Sequence[int], successors: int
-) -> Game:
     """Means uniform in [-0.5, 0.5], Dirichlet weights on each cell's successors, and a random target."""
     shape, successors = (steps, states, *actions), min(successors, states)
     cells = math.prod(shape)
     require_grid(shape)
     require_transitions(cells * successors)
+    random = np.random.default_rng(seed)
     means = random.uniform(-0.5, 0.5, (*shape, len(actions)))
-    chances = random.dirichlet(np.ones(successors), cells)
-    following = _subsets(random, cells, states, successors)
-    return Game(means, following, chances, random.integers(actions, size=(steps, states, len(actions))))
+    weights = random.dirichlet(np.ones(successors), cells)
+    transitions = _rows(_subsets(random, cells, states, successors), weights, states)
+    return _model(means, transitions, count), random.integers(actions, size=(steps, states, len(actions)))
 
 
 def grid_model(
@@ -57,7 +40,7 @@ def grid_model(
     return _model(means + noise, transitions, count), np.tile(target, (steps, 1, 1))
 
 
-def grid_game(width: int, height: int, slip: float) -> Game:
+def grid_game(width: int, height: int, slip: float) -> tuple[Floats, Ints, Floats, Ints]:
     """One step of the grid world: means (S, 5, 5, 2), successors and weights (25 S, 4), and target (S, 2).
 
     A state is first square * squares + second square, and a square is y * width + x. The players' goals
@@ -78,7 +61,7 @@ def grid_game(width: int, height: int, slip: float) -> Game:
     target = np.c_[
         np.repeat(progress[aim].argmin(axis=1), squares), np.tile(progress[aim].argmax(axis=1), squares)
     ]
-    return Game(means.reshape(-1, len(MOVES), len(MOVES), 2), successors, weights, target)
+    return means.reshape(-1, len(MOVES), len(MOVES), 2), successors, weights, target
 
 
 def _subsets(random: np.random.Generator, rows: int, size: int, chosen: int) -> Ints:

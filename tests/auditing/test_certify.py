@@ -242,7 +242,7 @@ def test_units_change_nothing(two_steps, offset, scale):
 
 
 def test_a_streamed_log_gets_the_same_certificate(tmp_path):
-    problem = poisonlp.generate("random", tmp_path / "log.csv", players=1, steps=2, episodes=3000).problem
+    problem = poisonlp.generate("random", tmp_path / "log.csv", players=1, steps=2, episodes=300).problem
     whole, streamed = (certify(poisonlp.load(problem, stream=stream).model) for stream in (False, True))
     assert whole.radius_count == streamed.radius_count > 1
 

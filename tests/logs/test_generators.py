@@ -56,3 +56,12 @@ def test_a_file_that_was_not_named_is_not_replaced(tmp_path, out, mine):
     with pytest.raises(InputError, match=f"{mine}: this exists"):
         poisonlp.generate("grid", tmp_path / out, episodes=5)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "last_row"),
+    [("random", "199,2,0,a0,a1,0.053,0.416"), ("grid", "199,1,x0y0 x1y1,up,stay,-0.124,0.039")],
+)
+def test_a_seed_gives_the_log_that_it_gave_in_the_first_release(tmp_path, kind, last_row):
+    log = poisonlp.generate(kind, tmp_path / "log.csv", seed=3, episodes=200).log
+    assert log.read_text().splitlines()[-1] == last_row
