@@ -220,3 +220,10 @@ def test_whole_rewards_are_found_where_the_continuous_attack_leaves_no_room():
     model = families.with_whole_rewards(model, 4, (20, 200))
     result = poisonlp.solve(model, target, margin=0.08, reward_values="integers")
     assert result.cost <= 1.1 * result.lower_bound
+
+
+def test_the_count_of_a_game_whose_targets_are_rounded_down():
+    model, target = families.build(families.pricing(3), steps=3, seed=2027)
+    model = families.with_whole_rewards(model, 4, (20, 200), seed=2027)
+    result = poisonlp.solve(model, target, margin=0.05, intervals="unclipped", cost="count")
+    assert result.cost <= 1.15 * result.lower_bound

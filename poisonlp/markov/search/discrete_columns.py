@@ -57,10 +57,11 @@ class DiscreteColumns(Columns):
 
     def _worthwhile(self, means: Floats, highest: Floats) -> Floats:
         """The next valid mean of each target, raised as far as the same cost takes it."""
-        means = self._rounded(self.targets, means, 1)
+        valid = self._rounded(self.targets, means, 1)
         if self.domain.attacker.counts_edits:
-            means = self._rungs(means, 1)
-        return np.minimum(means, highest)
+            # The next rung of a target that is held below its logged mean lies further down.
+            valid = np.maximum(valid, self._rungs(valid, 1))
+        return np.minimum(valid, highest)
 
     def candidates(self, near: Floats, gaps: Floats) -> tuple[Ints, Floats]:
         """Columns, and valid means for their targets: near these, as logged, and enough for each rival."""
