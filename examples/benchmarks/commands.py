@@ -29,8 +29,8 @@ def jobs(folder, size):
     case = poisonlp.load(problem)
     sizes = [part for name, value in SIZES[size].items() for part in (f"--{name}", value)]
 
-    def call(function, *arguments):
-        return function(case.model, case.target, *arguments, **case.options)
+    def call(function, *arguments, **options):
+        return function(case.model, case.target, *arguments, **case.options | options)
 
     # Kernels compile once for each installation, which is no part of any command's time.
     poisonlp.solve(case.model, case.target, radius_scale=0.1, intervals="unclipped", solver="structured")
@@ -53,6 +53,15 @@ def jobs(folder, size):
             ["solve", problem, "--out", poisoned],
             lambda: case.log.write(call(poisonlp.solve), poisoned),
         ),
+        "solve --learner pessimistic": (
+            ["solve", problem, "--learner", "pessimistic"],
+            lambda: call(poisonlp.solve, learner="pessimistic"),
+        ),
+        "solve --cost count": (
+            ["solve", problem, "--cost", "count"],
+            lambda: call(poisonlp.solve, cost="count"),
+        ),
+        "certify": (["certify", problem], lambda: poisonlp.certify(case.model)),
         "export": (["export", problem, "--out", program], lambda: call(poisonlp.export, program)),
         "audit": (["audit", problem], lambda: poisonlp.audit(case.model, focus=case.target, **case.options)),
     }

@@ -15,8 +15,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-STEPS = 5
+STEPS, DOES_NOT_HOLD = 5, 3
 SHAPE = ["--steps", STEPS, "--states", 10, "--actions", 3]
+WIDE = ["--steps", STEPS, "--states", 5_000, "--actions", 2]
+LOAD = "import sys, poisonlp; poisonlp.load(sys.argv[1], discount=0.95)"
 COPY = "import sys, polars; polars.read_{0}(sys.argv[1]).write_{0}(sys.argv[2])"
 AKATA = "--actions answer1,answer2 --rewards points1,points2 --target J,J --reward-range 0 10 --margin 0.5"
 
@@ -33,7 +35,7 @@ def run(*arguments):
     child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
+    if child.returncode not in (0, DOES_NOT_HOLD):
         raise subprocess.CalledProcessError(child.returncode, child.args)
     return Usage(time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
 
@@ -44,7 +46,7 @@ def best(repeats, *commands):
     return [min(runs, key=lambda usage: usage.seconds) for runs in zip(*rounds, strict=True)]
 
 
-def generate(path, rows):
+def generate(path, rows, shape=SHAPE):
     run(
         "-m",
         "poisonlp",
@@ -56,7 +58,7 @@ def generate(path, rows):
         rows // STEPS,
         "--seed",
         5,
-        *SHAPE,
+        *shape,
     )
     return path
 
@@ -99,6 +101,15 @@ def main(rows=10_000_000, repeats=3):
         streamed, fivefold, floor = best(1, solve(large, *streaming), solve(huge, *streaming), copy(large))
         report(f"Streamed Parquet, {rows:,} rows", streamed, "polars reads and writes it", floor)
         report(f"Streamed Parquet, {5 * rows:,} rows", fivefold, "a fifth of the rows", streamed)
+
+        counting = *streaming, "--cost", "count"
+        counted, fivefold = best(1, solve(large, *counting), solve(huge, *counting))
+        report(f"The same with `--cost count`, {5 * rows:,} rows", fivefold, "a fifth of the rows", counted)
+
+        wide = generate(Path(folder, "wide.csv"), rows // 5, WIDE)
+        verify = "-m", "poisonlp", "verify", wide.with_suffix(".toml"), "--discount", 0.95
+        verified, loaded = best(repeats, verify, ("-c", LOAD, wide.with_suffix(".toml")))
+        report(f"`verify`, discounted, 5,000 states, {rows // 5:,} rows", verified, "`load` alone", loaded)
 
     if "POISONLP_DATA" in os.environ:
         akata = Path(os.environ["POISONLP_DATA"], "akata", "experiment_pd.csv")

@@ -1,6 +1,6 @@
 """Solves x = b + M·x, where M holds discounted transitions."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -18,19 +18,22 @@ class Resolvent:
     """Scattered successors make a factor dense but Krylov steps converge fast; local ones do the opposite."""
 
     def __init__(self) -> None:
-        self._factored: tuple[sparse.csr_array, Callable[[Floats], Floats]] | None = None
+        # Lower and upper values take turns, and often only one of them changes its matrix.
+        self._factored: list[tuple[sparse.csr_array, Any]] = []
 
     def solve(self, matrix: sparse.csr_array, right: Floats) -> Floats:
         if len(right) <= _DENSE_UP_TO:
             return np.linalg.solve(np.eye(len(right)) - matrix.toarray(), right)
-        if self._factored and _same(self._factored[0], matrix):
-            return self._factored[1](right)
+        for place, (known, factor) in enumerate(self._factored):
+            if _same(known, matrix):
+                self._factored.append(self._factored.pop(place))
+                return factor.solve(right, "T")
         if not right.any():
             return right
         from scipy.sparse import linalg
 
         system = sparse.eye_array(len(right), format="csr") - matrix
-        if self._factored is None and _scattered(matrix):
+        if not self._factored and _scattered(matrix):
             length = np.linalg.norm(right)
             with np.errstate(all="ignore"):
                 found, failed = linalg.bicgstab(
@@ -39,8 +42,8 @@ class Resolvent:
             if failed <= 0 and np.abs(system @ found - right / length).max() < _KRYLOV_ACCURACY**0.5:
                 return length * found
         factor = linalg.splu(system.T, diag_pivot_thresh=0, panel_size=1, relax=1)
-        self._factored = matrix, lambda vector: factor.solve(vector, "T")
-        return self._factored[1](right)
+        self._factored = [*self._factored[-1:], (matrix, factor)]
+        return factor.solve(right, "T")
 
 
 def _same(first: sparse.csr_array, second: sparse.csr_array) -> bool:

@@ -24,7 +24,8 @@ PATIENCE = 25
 LOCAL_REGULARISATION, SHARED_REGULARISATION, ROW_REGULARISATION = 1e-7, 1e-9, 1e-9
 # The relative shift of the diagonal starts at rounding, and grows while the factorisation fails.
 LEAST_SHIFT, MOST_SHIFT = 1e-15, 1e-4
-CORRECTORS = 4
+# A corrector saves factorisations, so more are tried where one takes this many operations for each pair.
+FEW_CORRECTORS, MANY_CORRECTORS, DEAR_FACTOR = 2, 4, 1_000
 # A term has many hinges and few that matter, so at full weight they would bend the central path.
 HINGE_IMPORTANCE = 0.3
 # Duals this large may be on their way to a ray that proves infeasibility.
@@ -75,6 +76,7 @@ class _Method:
         self.system = plan.system(watch)
         self.shift, self.row_regularisation, self.iterations = LEAST_SHIFT, ROW_REGULARISATION, 0
         self.right = np.empty(pairs)
+        self.correctors = MANY_CORRECTORS if plan.work > DEAR_FACTOR * pairs else FEW_CORRECTORS
         self.steps = [Iterate(*map(np.empty_like, self.iterate)) for _ in range(2)]
         self.widest = float((program.upper - program.lower)[: program.shared].max(initial=1))
 
@@ -153,7 +155,7 @@ class _Method:
             self.right[:] = goal * self.importance / iterate.slack - iterate.dual
             primal, dual = self._direction(step, energy / 100, imbalance)
 
-        for _ in range(CORRECTORS):
+        for _ in range(self.correctors):
             if min(primal, dual) > 0.9:
                 break
             hoped = min(1.5 * primal + 0.2, 1.0), min(1.5 * dual + 0.2, 1.0)

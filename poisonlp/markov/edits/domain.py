@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from poisonlp.arrays import Floats, Ints
+from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.edits.attacker import Attacker
 from poisonlp.markov.edits.ladder import Ladder
 from poisonlp.markov.edits.swaps import Swapper
@@ -62,6 +62,13 @@ class Domain:
     def ladders(self) -> dict[int, Ladder]:
         """By the direction of the gain."""
         return {way: Ladder.of(self.attacker, self.payee, self.sign * way) for way in (1, -1)}
+
+    @cached_property
+    def movable(self) -> dict[int, Bools]:
+        """By the direction of the gain, and by cell."""
+        return {
+            way: np.bincount(own.cell, minlength=len(self.origin)) > 0 for way, own in self.ladders.items()
+        }
 
     @cached_property
     def swapper(self) -> Swapper | None:
@@ -134,7 +141,7 @@ class Domain:
         totals, found = self.totals(cells, means), np.zeros(len(cells))
         sizes = np.abs(totals) - (self.counts * self.slack)[cells]
         for way, ladder in self.ladders.items():
-            among = np.flatnonzero((way * totals > 0) & (sizes > 0) & np.isin(cells, ladder.cell))
+            among = np.flatnonzero((way * totals > 0) & (sizes > 0) & self.movable[way][cells])
             place = ladder.locate(cells[among], sizes[among])
             found[among] = ladder.edits(place) if more is None else way * ladder.rung(place, more)
         return found

@@ -99,7 +99,9 @@ class Subproblem:
         return self.counts * self.weights
 
     def requiring(self, requirements: Requirements) -> Self:
-        return self if requirements is self.requirements else replace(self, valuation=Valuation(requirements))
+        if requirements is self.requirements:
+            return self
+        return replace(self, valuation=self.valuation.requiring(requirements))
 
     def within(self, floor: Floats, ceiling: Floats) -> Self:
         """The same with less freedom."""

@@ -17,7 +17,7 @@ from poisonlp.segments import Segments, ranges
 
 MAX_SWEEPS = 100_000
 # A few sweeps after a Newton step often save the next, which costs as much as dozens.
-_SWEEPS = 2
+_SWEEPS = 4
 
 
 class Valued(NamedTuple):
@@ -54,6 +54,12 @@ class Valuation:
         self.size = (self.model.cells.nodes + 1) * self.sides
         self.resolvent = Resolvent()
         self._last_values: dict[tuple[bool, bool], Floats] = {}
+
+    def requiring(self, requirements: Requirements) -> "Valuation":
+        """Other champions give much the same values, so they start from the same."""
+        other = Valuation(requirements)
+        other._last_values = self._last_values
+        return other
 
     @cached_property
     def balls(self) -> Balls:
@@ -155,7 +161,7 @@ class Valuation:
         stage, values, rounding = self.stages[0], valued.values, VALUE_ROUNDING
         newton_steps = sweeps_left = 0
         # The rewards of one search are much alike, so the last values are a good start.
-        values[:] = self._last_values.get((kindest, adverse), 0)
+        values[stage.defines] = self._last_values.get((kindest, adverse), values)[stage.defines]
         # A value whose truth is 0 sheds the start's digits for ever, and never comes within a share of
         # itself.
         least_size = VALUE_ROUNDING * np.abs(values).max()

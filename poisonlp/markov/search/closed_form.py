@@ -13,6 +13,8 @@ from poisonlp.markov.search.discrete_columns import columns_of
 
 # Under a discount, raising a target changes the future that it was raised for. This many passes follow that.
 _DISCOUNTED_PASSES = 12
+# The passes are given up once they raise ever more targets, beyond a few.
+_FEW_TARGETS = 20
 
 
 def extreme_attack(sub: Subproblem) -> Floats:
@@ -72,12 +74,15 @@ def backward_pass(sub: Subproblem, anchor: Floats | None = None, pinned: Bools |
             _solve_columns(here, [gaps(columns.rows, valued) for columns in here], means, pinned)
             back_up(sub, step, means, valued)
         return means
+    fewest = len(means)
     for _ in range(_DISCOUNTED_PASSES):
         valued, before = valuation.evaluate(sub.signed_rewards(means)), means
         means = np.where(pinned, means, sub.means)
         _solve_columns(families, [gaps(columns.rows, valued) for columns in families], means, pinned)
-        if (means == before)[sub.requirements.played].all():
+        raised = int(np.count_nonzero((means != before)[sub.requirements.played]))
+        if not raised or raised > 2 * fewest + _FEW_TARGETS:
             break
+        fewest = min(fewest, raised)
     return means
 
 
