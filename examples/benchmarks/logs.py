@@ -18,7 +18,7 @@ from tempfile import TemporaryDirectory
 STEPS, DOES_NOT_HOLD = 5, 3
 SHAPE = ["--steps", STEPS, "--states", 10, "--actions", 3]
 WIDE = ["--steps", STEPS, "--states", 5_000, "--actions", 2]
-LOAD = "import sys, poisonlp; poisonlp.load(sys.argv[1], discount=0.95)"
+LOAD = "import sys, poisonlp; poisonlp.load(sys.argv[1], discount=0.95, ends='truncated')"
 COPY = "import sys, polars; polars.read_{0}(sys.argv[1]).write_{0}(sys.argv[2])"
 AKATA = "--actions answer1,answer2 --rewards points1,points2 --target J,J --reward-range 0 10 --margin 0.5"
 
@@ -35,7 +35,7 @@ def run(*arguments):
     child = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(child.pid, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode not in (0, DOES_NOT_HOLD):
+    if child.returncode and not ("verify" in arguments and child.returncode == DOES_NOT_HOLD):
         raise subprocess.CalledProcessError(child.returncode, child.args)
     return Usage(time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
 
@@ -107,7 +107,16 @@ def main(rows=10_000_000, repeats=3):
         report(f"The same with `--cost count`, {5 * rows:,} rows", fivefold, "a fifth of the rows", counted)
 
         wide = generate(Path(folder, "wide.csv"), rows // 5, WIDE)
-        verify = "-m", "poisonlp", "verify", wide.with_suffix(".toml"), "--discount", 0.95
+        verify = (
+            "-m",
+            "poisonlp",
+            "verify",
+            wide.with_suffix(".toml"),
+            "--discount",
+            0.95,
+            "--ends",
+            "truncated",
+        )
         verified, loaded = best(repeats, verify, ("-c", LOAD, wide.with_suffix(".toml")))
         report(f"`verify`, discounted, 5,000 states, {rows // 5:,} rows", verified, "`load` alone", loaded)
 
