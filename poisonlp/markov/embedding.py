@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -25,6 +25,7 @@ from poisonlp.markov.program.whole import LabelList, join, whole_program
 from poisonlp.markov.result import Result
 from poisonlp.markov.search.outcome import conclude
 from poisonlp.markov.search.search import Search
+from poisonlp.markov.search.uniqueness import ensuring_uniqueness
 from poisonlp.options.solving import Keywords
 
 if TYPE_CHECKING:
@@ -67,7 +68,8 @@ class AttackProgram(Program):
             search = Search(cost_of(Subproblem.of(problem, payee)), Watch())
             sub, unit = search.sub, max(search.unit, problem.margin)
             shifts = np.where(np.abs(shifts) > _NEGLIGIBLE * unit, problem.model.sign * shifts, 0)
-            search.adopt(np.clip(sub.means + shifts, sub.floor, sub.ceiling), _SOLVER_ACCURACY * unit)
+            means = np.clip(sub.means + shifts, sub.floor, sub.ceiling)
+            ensuring_uniqueness(search, partial(Search.adopt, means=means, tolerance=_SOLVER_ACCURACY * unit))
             findings.append(search.findings)
         return Result.of(conclude(problem, findings))
 

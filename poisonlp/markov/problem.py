@@ -61,6 +61,13 @@ class Problem:
         vars(problem)["goal"] = replace(self.goal, margin=margin)
         return problem
 
+    def without_uniqueness(self) -> Self:
+        """The same, where a mixed zero-sum target need only be one of the equilibria."""
+        problem = replace(self)
+        vars(problem).update(goal=replace(self.goal, unique=False), attacker=self.attacker)
+        vars(problem.goal).update(policy=self.goal.policy, marginals=self.goal.marginals)
+        return problem
+
     def __getstate__(self) -> dict[str, Any]:
         """What is cached is rebuilt where it is needed."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -73,9 +80,13 @@ class Problem:
             raise InputError("a margin is required when the reward range is not finite")
         # Values that cover all the others' play lie far apart, and a shared future cancels much of that.
         distrustful = concept == "dominant" and model.discount is not None and model.cells.players > 1
+        allowed = Allowed.of(model, self.target, read_forbidden(model.labels, options["forbid"]))
+        if concept.endswith("correlated") and allowed.probability is None:
+            # Advice that never varies tells a player nothing.
+            concept = "nash"
         return Goal(
             model,
-            Allowed.of(model, self.target, read_forbidden(model.labels, options["forbid"])),
+            allowed,
             concept,
             float(margin or DEFAULT_MARGIN * np.ptp(model.reward_range, axis=1).min()),
             clipped=options["intervals"] == "clipped",

@@ -76,6 +76,8 @@ class Result(Outcome, Tabular):
     def meaning(self) -> str:
         """The status in words."""
         text, goal = _MEANINGS[self.status], self.problem.goal
+        if self.reason:
+            return f"{'a verified attack' if self.cost else 'no attack'}: {self.reason}"
         if self.cost is None:
             return text
         if goal.vacuous:

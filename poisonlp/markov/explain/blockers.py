@@ -42,6 +42,9 @@ def find_blockers(problem: Problem, findings: Sequence[Findings]) -> tuple[tuple
             for cell, player in found
         )
         return tuple(shown), unplayed.total
+    if any(each.reason for each in findings):
+        # The target is the cause, and no cell is.
+        return (), 0
     failed = [payee for payee, each in enumerate(findings) if each.refuted]
     failed = failed or [payee for payee, each in enumerate(findings) if each.attack is None]
     subs = [Subproblem.of(problem, payee) for payee in failed]

@@ -57,7 +57,13 @@ def is_small(problem: Problem, factor: int = 1) -> bool:
 def margin_limit(outcome: Outcome, watch: Watch) -> Limit:
     """The largest margin, given the outcome at the problem's own. It is at most 0 if there is none."""
     problem = outcome.problem
-    found = max_margin(problem, watch, problem.persistent or is_small(problem))
+    if outcome.reason and outcome.status == Status.INFEASIBLE:
+        return Limit(-math.inf, 0.0)
+    # If any attack makes a mixed target the only equilibrium, some do so near every other attack.
+    posed = problem.without_uniqueness() if problem.goal.mixed else problem
+    found = max_margin(posed, watch, problem.persistent or is_small(problem))
+    if outcome.reason and outcome.verdict is None:
+        return Limit(-math.inf, found.bound)
     achieved = problem.margin if outcome.verdict is None else outcome.verdict.margin
     return _knowing(found, outcome.status, achieved) or found
 
@@ -65,6 +71,8 @@ def margin_limit(outcome: Outcome, watch: Watch) -> Limit:
 def radius_scale_limit(outcome: Outcome, watch: Watch, precision: float = PRECISION) -> Limit | None:
     """The largest radius scale that allows the margin; None if none does, or if there are no radii."""
     problem = outcome.problem
+    if outcome.reason and outcome.verdict is None:
+        return None
     # A root finder's dozen clipped searches are affordable on a tenth of the size.
     solve = problem.persistent or is_small(problem, 10 if problem.goal.clipped else 1)
     return _knowing(

@@ -2,8 +2,12 @@
 
 from poisonlp.markov.goal.dominance import dominance
 from poisonlp.markov.goal.goal import Goal
+from poisonlp.markov.goal.indifference import indifference
+from poisonlp.markov.goal.obedience import obedience
 from poisonlp.markov.goal.requirements import Requirements
 
 
 def requirements_of(goal: Goal, payee: int) -> Requirements:
-    return dominance(goal, payee)
+    if not goal.mixed:
+        return dominance(goal, payee)
+    return indifference(goal) if goal.zero_sum else obedience(goal, payee)

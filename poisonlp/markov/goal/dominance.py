@@ -18,6 +18,7 @@ from poisonlp.markov.goal.requirements import (
     Definitions,
     Requirements,
     rows_of,
+    start_values,
 )
 from poisonlp.segments import ranges
 
@@ -27,9 +28,7 @@ def dominance(goal: Goal, payee: int) -> Requirements:
     departures = goal.departures
     comparisons = _comparisons(goal, payee, departures, len(outlooks))
     definitions = _definitions(goal, payee, departures, len(outlooks))
-    kept: Ints = np.zeros(0, np.int64)
-    if goal.value is not None:
-        kept = (goal.model.dynamics.start_shares.nonzero()[0][:, None] * len(outlooks) + [LOW, HIGH]).ravel()
+    kept = start_values(goal.model, len(outlooks), goal.value is not None)
     requirements = Requirements(goal.model, outlooks, comparisons, definitions, True, kept)
     return requirements if goal.complete else requirements.pruned()
 

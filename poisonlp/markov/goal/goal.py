@@ -13,11 +13,15 @@ from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.errors import InputError
 from poisonlp.markov.goal.allowed import Allowed, describe_node
 from poisonlp.markov.model.model import Model
+from poisonlp.segments import sums_by
 
 
 @dataclass(frozen=True, eq=False)
 class Goal:
-    """clipped: confidence intervals are cut to the range. value: a range for a zero-sum game's value."""
+    """clipped: confidence intervals are cut to the range. value: a range for a zero-sum game's value.
+
+    unique: a mixed zero-sum target must be the only equilibrium. A search drops this while it solves the LP.
+    """
 
     model: Model
     allowed: Allowed
@@ -26,10 +30,38 @@ class Goal:
     clipped: bool
     shared_future: bool
     value: tuple[float, float] | None = None
+    unique: bool = True
 
     @property
     def zero_sum(self) -> bool:
         return self.concept == "zero-sum"
+
+    @property
+    def mixed(self) -> bool:
+        return self.allowed.probability is not None
+
+    @cached_property
+    def marginals(self) -> Floats:
+        """By choice: its probability under a mixed target."""
+        cells, probability = self.model.cells, self.allowed.probability
+        assert probability is not None
+        played = probability.nonzero()[0]
+        choices = np.concatenate([cells.choices(player, played) for player in range(cells.players)])
+        return sums_by(choices, np.tile(probability[played], cells.players), len(cells.action))
+
+    @cached_property
+    def policy(self) -> Floats:
+        """By cell: its probability under a mixed target. A zero-sum one is made a product to the last digit."""
+        cells, probability = self.model.cells, self.allowed.probability
+        assert probability is not None
+        if not self.zero_sum:
+            return probability
+        return self.marginals[cells.choices(0)] * self.marginals[cells.choices(1)]
+
+    @property
+    def gain_value(self) -> list[float]:
+        """The range for the game's value, in gains."""
+        return sorted(self.model.sign * end for end in self.value or (-np.inf, np.inf))
 
     @property
     def payees(self) -> range:
@@ -78,17 +110,17 @@ class Goal:
     @property
     def takes_radii(self) -> bool:
         """No exact mixture survives any uncertainty."""
-        return not (self.zero_sum and self.allowed.probability is not None)
+        return not (self.zero_sum and self.mixed)
 
     @property
     def vacuous(self) -> bool:
         """Whether every policy meets the goal."""
-        return not self.decides.any() and self.allowed.probability is None and self.value is None
+        return not self.decides.any() and not self.mixed and self.value is None
 
     @property
     def complete(self) -> bool:
         """Whether no champion is left to choose."""
-        return self.allowed.probability is not None or bool((self.allowed_counts == 1).all())
+        return self.mixed or bool((self.allowed_counts == 1).all())
 
     def choosers(self, payee: int) -> tuple[int, ...]:
         """The players whose preferences rest on this reward."""

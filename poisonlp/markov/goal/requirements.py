@@ -182,6 +182,12 @@ class Requirements:
         return replace(self, definitions=definitions.where(reached[definitions.defines]))
 
 
+def start_values(model: Model, sides: int, wanted: bool) -> Ints:
+    """The values of the nodes where episodes start, which a range for the game's value reads."""
+    starts = model.dynamics.start_shares.nonzero()[0] if wanted else np.zeros(0, np.int64)
+    return (starts[:, None] * sides + np.arange(sides)).ravel()
+
+
 def rows_of(bounds: Ints, width: int) -> sparse.csr_array:
     """A row that reads each line of `bounds`, (rows, k), with weights of 1."""
     starts = np.arange(0, bounds.size + 1, bounds.shape[1])

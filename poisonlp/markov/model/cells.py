@@ -5,6 +5,7 @@ Arrays by cell are built on first use: some questions are answered from the node
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -103,6 +104,15 @@ class Cells:
     def choices_of(self, player: int) -> slice:
         """All the player's choices, at every node."""
         return slice(self.menus.start[player * self.nodes], self.menus.start[(player + 1) * self.nodes])
+
+    def tables(self, player: int, nodes: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """These nodes in groups of one shape, each with its cells by node, own action and others' actions."""
+        shapes = np.stack([self.sizes[player], self.strides[player], self.by_node.lengths], axis=1)[nodes]
+        distinct, group = np.unique(shapes, axis=0, return_inverse=True)
+        for number, (size, stride, length) in enumerate(distinct.tolist()):
+            alike = nodes[group.ravel() == number]
+            within = np.arange(length).reshape(-1, size, stride).swapaxes(0, 1).reshape(size, -1)
+            yield alike, self.by_node.first[alike, None, None] + within
 
     def node_of(self, cells: Ints) -> Ints:
         """The nodes of a few cells, without building the array for all."""

@@ -153,7 +153,10 @@ class _Rows:
 
     def add_comparisons(self) -> None:
         comparisons, reads = self.requirements.comparisons, self.requirements.comparisons.reads
-        rows = self._add("dominance", comparisons.rival, choice=comparisons.choice)
+        kind = (
+            np.where(comparisons.tie, "indifference", "dominance") if comparisons.tie.any() else "dominance"
+        )
+        rows = self._add(kind, comparisons.rival, choice=comparisons.choice)
         owner, value = rows.repeat(np.diff(reads.indptr)), self._stand_ins()[reads.indices]
         replaced = (value != NONE) & self.requirements.pairwise
         self.reads.append((owner[~replaced], reads.indices[~replaced], reads.data[~replaced]))
@@ -199,12 +202,12 @@ class _Rows:
         goal, shares = self.sub.problem.goal, self.model.dynamics.start_shares
         if goal.value is None:
             return
-        low, high = sorted(self.model.sign * end for end in goal.value)
+        low, high = goal.gain_value
         starts = shares.nonzero()[0]
-        for side, limit in ((LOW, -low), (HIGH, high)):
+        for side, limit in enumerate([-low, high] * (self.requirements.sides // 2)):
             if limit < np.inf:
                 values = starts * self.requirements.sides + side
-                row = self._add(f"start_{SIDE_NAMES[side]}", self._first_cells(values[:1]), limit)
+                row = self._add(f"start_{SIDE_NAMES[side % 2]}", self._first_cells(values[:1]), limit)
                 self.on_values.append((row.repeat(len(starts)), values, shares[starts]))
                 self.equalities.append(row if low == high and side == LOW else row[:0])
 

@@ -35,11 +35,15 @@ class Attack:
 
 @dataclass(eq=False)
 class Findings:
-    """An infinite bound means infeasible. blame: by cell, its weight in a proof of that."""
+    """An infinite bound means infeasible. blame: by cell, its weight in a proof of that.
+
+    reason: why there is no attack, or why there is a gap, where the target itself is the cause.
+    """
 
     bound: float
     attack: Attack | None = None
     blame: Floats | None = None
+    reason: str | None = None
     solvers: list[str] = field(default_factory=list)
 
     @property

@@ -12,6 +12,7 @@ import numpy as np
 from poisonlp.errors import ProofError
 from poisonlp.lp.solvers import find_solver
 from poisonlp.lp.watch import Watch
+from poisonlp.markov.goal.obedience import uninformative_advice
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.catalogue import cost_kind, cost_of
 from poisonlp.markov.program.prospects import Prospects
@@ -22,6 +23,7 @@ from poisonlp.markov.search.closed_form import backward_pass, extreme_attack
 from poisonlp.markov.search.findings import Findings
 from poisonlp.markov.search.search import Search
 from poisonlp.markov.search.strategy import optimise
+from poisonlp.markov.search.uniqueness import ensuring_uniqueness
 from poisonlp.markov.search.unplayed import find_unplayed
 from poisonlp.markov.verify.judge import MOST_SHORTFALL, Verdict
 
@@ -49,6 +51,12 @@ class Outcome:
     lower_bound: float | None
     verdict: Verdict | None
     findings: tuple[Findings, ...]
+
+    @property
+    def reason(self) -> str | None:
+        """Why there is no attack, or why there is a gap, where the target itself is the cause."""
+        reasons = (each.reason for each in self.findings if each.reason)
+        return None if self.status == Status.OPTIMAL else next(reasons, None)
 
     @staticmethod
     def unknown(problem: Problem) -> "Outcome":
@@ -108,7 +116,11 @@ def _try_closed_forms(search: Search, wanted: bool = True) -> None:
         # An unvisited cell of an unbounded range is in the way, and no edit reaches it.
         search.prove(math.inf)
         return
-    if not requirements.pairwise:
+    if problem.goal.mixed and not problem.goal.zero_sum:
+        search.findings.reason = uninformative_advice(problem.goal, sub.payee)
+        if search.findings.reason:
+            search.prove(math.inf)
+    if not requirements.pairwise or not len(requirements.comparisons):
         return
     if not wanted and _needs_no_start(sub):
         return
@@ -146,7 +158,7 @@ def _optimise(search: Search, rounds_left: int) -> None:
     """The searches that wait for this one's thread get their share of the time."""
     search.watch = search.watch.shared_by(rounds_left)
     started_bare = search.findings.attack is None
-    optimise(search)
+    ensuring_uniqueness(search, optimise)
     search.release()
     if started_bare and search.findings.attack is None and not search.closed:
         _try_closed_forms(search)
@@ -159,7 +171,8 @@ def _reconciled(search: Search, findings: Findings) -> Findings:
         return findings
     # The judge lets an attack fall a hair short of the margin, and the last hair can be dear.
     shortfall = min(
-        max(sub.margin - attack.assessment.gap, 0) + abs(sub.offset) * np.finfo(float).eps,
+        max(sub.margin - attack.assessment.gap, attack.assessment.imbalance)
+        + abs(sub.offset) * np.finfo(float).eps,
         MOST_SHORTFALL * sub.margin,
     )
     farther = attack.means + np.where(attack.means < sub.means, -1, 1) * shortfall / MOST_SHORTFALL

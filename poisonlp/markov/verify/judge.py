@@ -10,11 +10,13 @@ import numpy as np
 
 from poisonlp.arrays import Bools, Floats
 from poisonlp.errors import ProofError
+from poisonlp.markov.goal.allowed import describe_node
 from poisonlp.markov.goal.goal import Goal
 from poisonlp.markov.model.labels import Cell
 from poisonlp.markov.verify.contests import Contests, Estimate, Gaps
 from poisonlp.markov.verify.expectation import Balls, balls_by_step
 from poisonlp.markov.verify.iteration import ROUNDING, Iteration, Play, Rule, Solved
+from poisonlp.markov.verify.mixtures import Mixture, least_singular_value
 from poisonlp.notebook import Columns, Tabular, one_row
 
 # A gap may fall short of the margin by this share of it, and by the rounding of the numbers in its own row.
@@ -76,6 +78,16 @@ class Assessment(NamedTuple):
     singular_value: float | None = None
 
 
+def _tightest(holds: bool, gaps: Gaps, champions: Bools, far: float) -> Assessment:
+    if not len(gaps.gap):
+        return Assessment(holds, champions=champions)
+    row = gaps.gap.argmin()
+    # Written so that NaN fails too.
+    gap = float(gaps.gap[row]) if gaps.gap[row] > -far / _FAR**0.5 else -math.inf
+    player, target, rival = (int(each[row]) for each in (gaps.player, gaps.target, gaps.rival))
+    return Assessment(holds, gap, player, target, rival, champions)
+
+
 class Judge:
     """Judges means, by cell and in the user's sign, against one goal."""
 
@@ -89,6 +101,10 @@ class Judge:
     @cached_property
     def contests(self) -> Contests:
         return Contests(self.goal)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return Mixture(self.goal)
 
     def verdict(self, assessments: Sequence[Assessment]) -> Verdict:
         """All the rewards together."""
@@ -107,10 +123,14 @@ class Judge:
     def assess(self, payee: int, means: Floats, champions: Bools | None = None) -> Assessment:
         """Without `champions`, the best ones are found."""
         goal = self.goal
-        if not goal.decides[list(goal.choosers(payee))].any():
+        if goal.mixed:
+            return self._assess_mixture(payee, means)
+        if not goal.decides[list(goal.choosers(payee))].any() and goal.value is None:
             return Assessment(champions=goal.allowed.choices)
         found = [self._assess_estimate(payee, means, outlooks, champions) for outlooks in goal.outlooks]
-        return min(found, key=lambda each: (each.holds, each.gap))
+        tightest = min(found, key=lambda each: (each.holds, each.gap))
+        fault = next((each.fault for each in found if each.fault), None)
+        return tightest._replace(fault=fault, imbalance=max(each.imbalance for each in found))
 
     def _assess_estimate(
         self, payee: int, means: Floats, outlooks: tuple[int, int], champions: Bools | None
@@ -142,11 +162,87 @@ class Judge:
             if not (chosen & ~remaining).any():
                 break
             candidates = remaining
-        row = gaps.gap.argmin()
-        # Written so that NaN fails too.
-        gap = float(gaps.gap[row]) if gaps.gap[row] > -far / _FAR**0.5 else -math.inf
-        player, target, rival = (int(each[row]) for each in (gaps.player, gaps.target, gaps.rival))
-        return Assessment(holds, gap, player, target, rival, chosen)
+        return self._with_value(_tightest(holds, gaps, chosen, far), floors, far)
+
+    def mixture_floors(self, payee: int, means: Floats) -> tuple[list[Solved], float]:
+        """Qlow and -Qhigh while a mixed target is played, and what stands in for infinity."""
+        (low, high), far = self.believed_rewards(payee, means, (-1, 1))
+        floor = self.solve(low, -1, self.mixture.rule)
+        if np.array_equal(low, high) and not self.model.transition_radii.any():
+            return [floor, floor._replace(q=[-floor.q[0]], values=[-floor.values[0]])], far
+        return [floor, self.solve(-high, -1, self.mixture.rule)], far
+
+    def _assess_mixture(self, payee: int, means: Floats) -> Assessment:
+        goal, mixture = self.goal, self.mixture
+        if not mixture.tables(payee):
+            return Assessment(champions=goal.allowed.choices)
+        floors, far = self.mixture_floors(payee, means)
+        low, minus_high = floors[0].q[0], floors[1].q[0]
+        losses, departures = mixture.losses(payee, low, minus_high), mixture.departures(payee)
+        ties = departures.tie
+        shortfalls = np.where(ties, np.abs(losses), goal.margin - losses)
+
+        # An average of many terms is only as exact as a solver makes it, which is a share of their size.
+        values = floors[0].values[0][self.model.cells.node]
+        sizes = mixture.losses(payee, np.abs(low - values), np.abs(minus_high + values))
+        tolerance, most = TOLERANCE * (goal.margin + sizes), MOST_SHORTFALL * goal.margin
+        if (shortfalls > tolerance).any() and (shortfalls <= most).all():
+            errors = [self.rounding(means, floor, -1) for floor in floors]
+            tolerance += mixture.losses(payee, *errors)
+        met = shortfalls <= np.minimum(tolerance, most)
+
+        # A tie that an unbounded unvisited cell breaks is beyond any edit, as a gap would be.
+        counted = ~ties | (shortfalls > far / _FAR**0.5)
+        gaps = Gaps(*(each[counted] for each in (losses, *departures[:3])))
+        found = _tightest(bool(met.all()), gaps, goal.allowed.choices, far)
+        found = found._replace(imbalance=float(shortfalls[~counted].max(initial=0)))
+        if (ties & ~met).any():
+            row = np.where(ties & ~met, shortfalls, 0).argmax()
+            return found._replace(
+                fault=self._unequal(departures.player[row], departures.rival[row], losses[row])
+            )
+        found = self._with_value(found, floors, far)
+        return (
+            self._with_uniqueness(found, low) if goal.zero_sum and goal.unique and not found.fault else found
+        )
+
+    def _unequal(self, player: int, cell: int, loss: float) -> str:
+        model = self.model
+        return (
+            f"player {model.labels.players[player]} is not indifferent at "
+            f"{describe_node(model, model.cells.node[cell])}: action {model.describe(cell).actions[player]} "
+            f"may do {abs(loss):.6g} {'better' if loss < 0 else 'worse'} than the target's mixture"
+        )
+
+    def _with_value(self, found: Assessment, floors: Sequence[Solved], far: float) -> Assessment:
+        """Every plausible value from the start must lie in the goal's range."""
+        goal, shares = self.goal, self.model.dynamics.start_shares
+        if goal.value is None:
+            return found
+        least, most = shares @ floors[0].values[0][:-1], -shares @ floors[1].values[0][:-1]
+        low, high = goal.gain_value
+        excess = float(max(low - least, most - high, 0))
+        size = shares @ np.abs(floors[0 if low - least > most - high else 1].values[0][:-1])
+        imbalance = max(found.imbalance, excess if excess < far / _FAR**0.5 else goal.margin)
+        if excess <= min(TOLERANCE * (goal.margin + size), MOST_SHORTFALL * goal.margin):
+            return found._replace(imbalance=imbalance)
+        ends = sorted(self.model.sign * end + 0.0 for end in (least, most))
+        value = " to ".join(dict.fromkeys(f"{end:.10g}" for end in ends))
+        fault = f"the game's value is {value}, which is not within {goal.value[0]:g} to {goal.value[1]:g}"
+        return found._replace(holds=False, imbalance=imbalance, fault=fault)
+
+    def _with_uniqueness(self, found: Assessment, q: Floats) -> Assessment:
+        """The strict rows keep every equilibrium within the supports. A regular block leaves only one there."""
+        least = math.inf
+        for blocks in self.mixture.blocks(q):
+            least = min(least, least_singular_value(q[blocks.cells]))
+            if found.holds and (singular := blocks.singular).any():
+                place = describe_node(self.model, blocks.nodes[singular.argmax()])
+                fault = (
+                    f"the target is not the only equilibrium at {place}: its payoffs are singular, or nearly"
+                )
+                found = found._replace(holds=False, fault=fault)
+        return found._replace(singular_value=least)
 
     def believed_rewards(
         self, payee: int, means: Floats, outlooks: Sequence[int]
@@ -159,7 +255,8 @@ class Judge:
         unknown = radii == np.inf
         known = gains[~unknown] if unknown.any() else gains
         least, most = known.min(initial=np.inf), known.max(initial=-np.inf)
-        if known.size and not model.dynamics.terminates and goal.value is None:
+        reads_values = goal.value is not None or (goal.mixed and goal.zero_sum)
+        if known.size and not model.dynamics.terminates and not reads_values:
             # What is common to all rewards changes no comparison, but it would use up digits.
             offset = min(max(0.0, least), most)
             gains, low, high = gains - offset, low - offset, high - offset
