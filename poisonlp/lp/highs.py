@@ -7,7 +7,9 @@ from typing import Any
 
 import highspy
 import numpy as np
+from scipy import sparse
 
+from poisonlp.arrays import Floats
 from poisonlp.errors import InputError
 from poisonlp.lp.program import Claim, Program
 from poisonlp.lp.tolerances import INTEGRALITY, REQUESTED_FEASIBILITY, SMALLEST_COEFFICIENT
@@ -63,6 +65,40 @@ def solve(program: Program, watch: Watch, gap: float, nodes: int | None = None, 
         _, found, ray = highs.getDualRay()  # type: ignore[attr-defined]
         return Claim(duals=-np.asarray(ray) if found else None)
     return Claim(point, -np.array(solution.row_dual) if solution.dual_valid else None)
+
+
+class Growing:
+    """An LP that gains columns. Each solve starts from the basis of the last."""
+
+    def __init__(self, program: Program, watch: Watch) -> None:
+        self.highs = _load(program)
+        tolerances = {f"{side}_feasibility_tolerance": REQUESTED_FEASIBILITY for side in ("primal", "dual")}
+        limits = {"time_limit": max(watch.seconds_left, 1e-3), "presolve": "off"}
+        _configure(self.highs, tolerances | limits)
+
+    def solve(self) -> Claim:
+        self.highs.run()
+        if self.highs.getModelStatus() != _Status.kOptimal:
+            return Claim()
+        solution = self.highs.getSolution()
+        return Claim(np.array(solution.col_value), -np.array(solution.row_dual))
+
+    def add_columns(self, cost: Floats, upper: Floats, matrix: sparse.csc_array) -> None:
+        """Their lower bounds are 0."""
+        entries = matrix.indptr[:-1].astype(np.int32), matrix.indices.astype(np.int32), matrix.data
+        added = self.highs.addCols(len(cost), cost, np.zeros(len(cost)), upper, matrix.nnz, *entries)
+        _check(added, "more columns")
+
+    def set_first_costs(self, cost: Floats) -> None:
+        _check(self.highs.changeColsCost(len(cost), np.arange(len(cost), dtype=np.int32), cost), "new costs")
+
+    def close_first(self, count: int) -> None:
+        """Hold this many columns at 0, at no cost."""
+        zeros = np.zeros(count)
+        self.set_first_costs(zeros)
+        _check(
+            self.highs.changeColsBounds(count, np.arange(count, dtype=np.int32), zeros, zeros), "new bounds"
+        )
 
 
 def write(program: Program, path: Path, rows: Sequence[str], columns: Sequence[str]) -> None:

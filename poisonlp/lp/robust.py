@@ -59,6 +59,8 @@ class RobustProgram:
     dual_guess: about how large each row's dual will be, at least 1. It only sets a starting point.
     defines: by row, the shared variable that it is there to bound from below, with a factor of -1; or else
     -1.
+    averaging: its rows average many local variables. They may tie many rows together, and the caller has no
+    way to finish a point that is not yet exact.
     """
 
     cost: Floats
@@ -74,6 +76,7 @@ class RobustProgram:
     dual_guess: Floats
     defines: Ints
     terms: Terms
+    averaging: bool = False
 
     @property
     def shared(self) -> int:

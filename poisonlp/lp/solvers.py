@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from poisonlp.arrays import Floats
 from poisonlp.lp.program import Claim
@@ -18,6 +19,10 @@ STRUCTURED_FROM = 4_000
 LOADING_NONZEROS = 40_000
 # Past this many, a general solver that took over would run for minutes.
 HANDED_OVER_UP_TO = 1_000_000
+# Column generation is the fastest from this many columns a row.
+SIFTED_FROM = 24
+# Past this many dense operations a nonzero, eliminating the groups of rows is slower than a general solver.
+MOST_GROUP_WORK = 2_000
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,34 @@ def _highs(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:
         return [Claim()]
 
 
+def _sifting(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:
+    from poisonlp.lp import highs, sifting
+
+    try:
+        return [] if program.curvature.any() else [sifting.solve(program, watch)]
+    except highs.RefusalError:
+        return [Claim()]
+
+
+def _is_wide(program: RobustProgram) -> bool:
+    linear = not program.curvature.any() and not program.terms.mass.nnz
+    wide = program.size >= STRUCTURED_FROM and len(program.cost) >= SIFTED_FROM * len(program.limit)
+    return program.averaging and linear and wide
+
+
+def _is_tangled(program: RobustProgram) -> bool:
+    """Whether local variables tie the rows into groups that are too large for the structured solver."""
+    from scipy.sparse.csgraph import connected_components
+
+    rows, local = len(program.limit), program.local
+    graph = sparse.csr_array((local.data, local.indices + rows, local.indptr), (rows, rows + local.shape[1]))
+    graph.resize((graph.shape[1],) * 2)
+    count, group = connected_components(graph, directed=False)
+    tying = np.bincount(local.indices, minlength=local.shape[1]) > 1
+    work = np.bincount(group[:rows], minlength=count) ** 2.0 @ np.bincount(group[rows:], tying, count)
+    return bool(work > MOST_GROUP_WORK * program.size)
+
+
 def _clarabel(program: RobustProgram, watch: Watch, gap: float) -> Iterable[Claim]:
     from poisonlp.lp import clarabel
 
@@ -78,6 +111,7 @@ SOLVERS = {
         lambda program: program.size <= HANDED_OVER_UP_TO and not program.curvature.any(), _highs
     ),
     "clarabel": Solver(lambda program: program.size <= HANDED_OVER_UP_TO, _clarabel),
+    "sifting": Solver(_is_wide, _sifting),
 }
 
 
@@ -98,6 +132,10 @@ def solver_order(program: RobustProgram, solver: str, programs: float = math.inf
     names = [name for name, each in SOLVERS.items() if each.accepts(program)]
     if solver != "auto":
         return list(dict.fromkeys([solver.lower(), *names[1:]]))
+    if "sifting" in names:
+        return ["sifting", "highs"]
+    if program.averaging and program.size >= STRUCTURED_FROM and _is_tangled(program):
+        return names[1:] or ["clarabel"]
     if program.size < STRUCTURED_FROM or program.size * programs < LOADING_NONZEROS:
         return names[1:]
     return names

@@ -16,6 +16,8 @@ _INTERIOR_STEPS = 15
 _LOOSE_GAP = 2e-3
 # The last steps gain digits fast. They cost a small program little, and give it every printed one.
 POLISHED_UP_TO, POLISHED_BELOW = 30_000, 1e-6
+# At this gap, the moves that belong at 0 can be set to 0 without breaking a row.
+_EXACT_GAP = 1e-13
 
 
 def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
@@ -32,5 +34,8 @@ def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
         yield from first_order.solve(program, watch, gap)
         if first_ceiling == ceiling or watch.expired or (plan := Plan(program, ceiling)).work > ceiling:
             return
+    if program.averaging:
+        yield from interior.solve(program, plan, watch, _EXACT_GAP)
+        return
     polished = program.size <= POLISHED_UP_TO and gap < POLISHED_BELOW
     yield from interior.solve(program, plan, watch, gap / 10_000 if polished else gap)

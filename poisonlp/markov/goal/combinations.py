@@ -58,7 +58,7 @@ def _require_mixable(goal: Goal, options: Options) -> None:
     if goal.concept in ("dominant", "nash"):
         raise InputError(
             f"concept {goal.concept} needs one action at each node, but the target mixes at "
-            f"{describe_node(model, (goal.allowed_counts > 1).any(axis=0).argmax())}; "
+            f"{describe_node(model, int((goal.allowed_counts > 1).any(axis=0).argmax()))}; "
             "a mixed target needs concept zero-sum, correlated or coarse-correlated"
         )
     refused = {

@@ -51,7 +51,7 @@ class Goal:
 
     @cached_property
     def policy(self) -> Floats:
-        """By cell: its probability under a mixed target. A zero-sum one is made a product to the last digit."""
+        """By cell: its probability under a mixed target. A zero-sum one is made an exact product."""
         cells, probability = self.model.cells, self.allowed.probability
         assert probability is not None
         if not self.zero_sum:

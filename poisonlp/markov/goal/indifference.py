@@ -24,7 +24,8 @@ def indifference(goal: Goal) -> Requirements:
     bounds = np.concatenate([met_first * SIDES + HIGH, met_second * SIDES + LOW])
     reads = sparse.csr_array((weights, (choices, bounds)), (len(supported), len(cells) * SIDES))
 
-    likeliest = cells.by_node.argmax(goal.policy)[node]
+    anchors = cells.by_node.argmax(goal.policy)
+    likeliest = anchors[node]
     owns = cells.choices_of(0), cells.choices_of(1)
     rival = [switched(goal, each, likeliest[own], np.r_[own]) for each, own in enumerate(owns)]
     comparisons = Comparisons(
@@ -39,5 +40,8 @@ def indifference(goal: Goal) -> Requirements:
     )
     # A player's only supported action has nothing to tie with.
     comparisons = comparisons.where(~supported | (goal.allowed_counts[player, node] > 1))
+    # Every supported action earns the value, so one of them defines it, in a far shorter row.
+    defining = first == cells.by_node.spread(first[anchors])
+    definitions = averages(goal, np.where(defining, goal.marginals[second], 0))
     kept = start_values(goal.model, SIDES, goal.value is not None)
-    return Requirements(goal.model, goal.outlooks[0], comparisons, averages(goal), False, kept)
+    return Requirements(goal.model, goal.outlooks[0], comparisons, definitions, False, kept)

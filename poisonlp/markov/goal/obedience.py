@@ -51,7 +51,7 @@ def obedience(goal: Goal, player: int) -> Requirements:
         tie=np.zeros(count, bool),
     )
     # No step comes before the first, so nothing reads its values.
-    definitions = averages(goal, cells.step_nodes[1] if model.discount is None else 0)
+    definitions = averages(goal, goal.policy, cells.step_nodes[1] if model.discount is None else 0)
     return Requirements(model, goal.outlooks[0], comparisons, definitions, False, np.zeros(0, np.int64))
 
 

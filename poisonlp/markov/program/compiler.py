@@ -6,7 +6,7 @@ sound. With open ends a cell's moves share one whole, which gives the convex hul
 so a lower bound; one binary for each open end then makes it exact.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -99,7 +99,8 @@ def compile_subproblem(
     entries = (skeleton.reads @ response).tocoo()
     draft.entries.append((entries.row, entries.col, entries.data))
     objective.extend(draft, moves, exact)
-    return Compiled(draft.build(exact), sub, skeleton, moves, scale, draft.rows, draft.columns)
+    program = replace(draft.build(exact), averaging=not sub.requirements.pairwise)
+    return Compiled(program, sub, skeleton, moves, scale, draft.rows, draft.columns)
 
 
 def _corners(sub: Subproblem, branches: Ints, exact: bool, unit: float) -> tuple[Floats, Floats, Floats]:

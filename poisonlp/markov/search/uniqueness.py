@@ -1,8 +1,8 @@
 """A mixed zero-sum target must be the only equilibrium, which no linear row can say.
 
 So the search runs without that, and its bound stands. If a node's block of payoffs then is singular, the
-attack is repaired. The attacks form a convex set, and a determinant is a polynomial: if any attack is regular,
-so are some as near to the optimum as one likes.
+attack is repaired. The attacks form a convex set, and a determinant is a polynomial: if any attack is
+regular, so are some as near to the optimum as one likes.
 """
 
 from collections.abc import Callable, Iterator
@@ -23,6 +23,10 @@ from poisonlp.markov.search.search import Search
 # A repair lifts singular values to the first of these multiples of the least that the judge accepts. The
 # others cost less, and are tried where the caller asks for a gap.
 LIFTS = (1000.0, 100.0, 10.0, 2.0)
+# Where it costs nothing, it lifts them this far instead.
+_FREE_LIFT = 30_000.0
+# A lift is at least a multiple of this share of the rewards' spread, so that other software sees it too.
+_IN_SPREAD = 5e-6
 # A tilt of this share of the lowest price only chooses among the optima. One of this multiple overrides cost.
 _TIE_BREAK, _FORCE = 1e-4, 100.0
 _FORCED_PROGRAMS = 6
@@ -74,6 +78,8 @@ class _Repair:
     def __init__(self, search: Search, sub: Subproblem, optimum: Attack) -> None:
         assert isinstance(search.objective, Cost)
         self.search, self.sub, self.optimum, self.cost = search, sub, optimum, search.objective
+        known = sub.means[sub.counts > 0]
+        self.spread = float(np.quantile(np.abs(known - np.median(known)), 0.75))
         self.random = np.random.default_rng(0)
 
     def run(self) -> None:
@@ -97,6 +103,7 @@ class _Repair:
     def _candidates(self) -> Iterator[Floats]:
         """The free repairs come first."""
         search = self.search
+        yield self._lifted(self.optimum.means, _FREE_LIFT)
         yield self._lifted(self.optimum.means, LIFTS[0])
         if (latitude := self.cost.latitude(self.optimum.means, self.optimum.value)) is not None:
             yield from self._other_optima(self.sub.within(latitude.floor, latitude.ceiling))
@@ -115,7 +122,7 @@ class _Repair:
         for blocks in problem.judge.mixture.blocks(floors[0].q[0]):
             singular = blocks.singular
             cells, centred, wanted = blocks.cells[singular], blocks.centred[singular], blocks.floor[singular]
-            wanted = lift * wanted[:, None]
+            wanted = lift * np.maximum(wanted, _IN_SPREAD * self.spread)[:, None]
             chances = problem.goal.policy[cells]
             # Adding a large multiple of pq' takes the target's own pair out of the null spaces.
             large = (2 * wanted + np.abs(centred).sum(axis=(1, 2))[:, None])[:, :, None]

@@ -219,10 +219,10 @@ class Judge:
         goal, shares = self.goal, self.model.dynamics.start_shares
         if goal.value is None:
             return found
-        least, most = shares @ floors[0].values[0][:-1], -shares @ floors[1].values[0][:-1]
+        least, most = float(shares @ floors[0].values[0][:-1]), -float(shares @ floors[1].values[0][:-1])
         low, high = goal.gain_value
-        excess = float(max(low - least, most - high, 0))
-        size = shares @ np.abs(floors[0 if low - least > most - high else 1].values[0][:-1])
+        excess = max(low - least, most - high, 0.0)
+        size = float(shares @ np.abs(floors[0 if low - least > most - high else 1].values[0][:-1]))
         imbalance = max(found.imbalance, excess if excess < far / _FAR**0.5 else goal.margin)
         if excess <= min(TOLERANCE * (goal.margin + size), MOST_SHORTFALL * goal.margin):
             return found._replace(imbalance=imbalance)
@@ -232,7 +232,7 @@ class Judge:
         return found._replace(holds=False, imbalance=imbalance, fault=fault)
 
     def _with_uniqueness(self, found: Assessment, q: Floats) -> Assessment:
-        """The strict rows keep every equilibrium within the supports. A regular block leaves only one there."""
+        """The margin keeps every equilibrium within the supports, and a regular block leaves one there."""
         least = math.inf
         for blocks in self.mixture.blocks(q):
             least = min(least, least_singular_value(q[blocks.cells]))

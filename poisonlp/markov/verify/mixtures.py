@@ -84,7 +84,7 @@ class Mixture:
     def _of(self, player: int) -> Iterator[_Table]:
         for _, table in self.cells.tables(player, np.flatnonzero(self.cells.sizes[player] > 1)):
             chances = self.goal.policy[table]
-            advised = chances.any(axis=2)
+            advised = chances.sum(axis=2) > 0
             asked = advised[:, :, None] & ~np.eye(table.shape[1], dtype=bool)
             if self.goal.concept != "correlated":
                 asked = asked.any(axis=1, keepdims=True)
@@ -121,7 +121,7 @@ class Mixture:
                 ranked = (-chances.max(axis=2)).argsort(axis=1, kind="stable")[node, :2]
                 advice = np.where(ranked[:, 0] == action, ranked[:, 1], ranked[:, 0])
             others = chances.argmax(axis=2)[node, advice]
-            tie = chances.any(axis=2)[node, action] & self.goal.zero_sum
+            tie = (chances.sum(axis=2)[node, action] > 0) & self.goal.zero_sum
             found.append(
                 (np.full(len(node), player), table[node, advice, others], table[node, action, others], tie)
             )
