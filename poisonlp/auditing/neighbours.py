@@ -12,12 +12,13 @@ from functools import partial
 
 from poisonlp.arrays import Floats
 from poisonlp.lp.watch import Watch
-from poisonlp.markov.explain.limits import is_small, solve_near
+from poisonlp.markov.explain.limits import is_small
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.branches import OPEN, in_question
 from poisonlp.markov.program.costs import Cost
 from poisonlp.markov.result import Result
 from poisonlp.markov.search.findings import Attack
+from poisonlp.markov.search.neighbour import solve_near
 from poisonlp.markov.search.outcome import open_searches, run_searches, solve_problem
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step, settle

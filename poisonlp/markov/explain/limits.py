@@ -9,7 +9,6 @@ import numpy as np
 
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
-from poisonlp.markov.program.branches import active_at, in_question
 from poisonlp.markov.program.costs import Margin
 from poisonlp.markov.program.prospects import Prospects
 from poisonlp.markov.program.subproblem import Subproblem
@@ -17,8 +16,8 @@ from poisonlp.markov.program.tolerances import FAR
 from poisonlp.markov.search.champions import sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
 from poisonlp.markov.search.findings import Attack
+from poisonlp.markov.search.neighbour import solve_near
 from poisonlp.markov.search.outcome import Outcome, Status
-from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Search
 from poisonlp.markov.search.strategy import optimise
 from poisonlp.markov.search.unplayed import find_unplayed
@@ -229,15 +228,6 @@ class _Scaling:
                 self.last = search.findings.attack
             self.searches[scale] = search
         return self.searches[scale]
-
-
-def solve_near(search: Search, attack: Attack) -> None:
-    """Solve the one LP that keeps this attack's choices. The attack may be a neighbouring problem's."""
-    sub = search.scope.sub
-    means = np.clip(attack.means, sub.floor, sub.ceiling)
-    branches = active_at(sub, in_question(sub, search.objective.at_margin), means)
-    champions = attack.champions if sub.requirements.open_choices.size else None
-    search.solve(Choice(branches, champions, None if sub.requirements.adverse.all() else means))
 
 
 def scalable(problem: Problem) -> bool:

@@ -27,16 +27,19 @@ def indifference(goal: Goal) -> Requirements:
     anchors = cells.by_node.argmax(goal.policy)
     likeliest = anchors[node]
     owns = cells.choices_of(0), cells.choices_of(1)
-    rival = [switched(goal, each, likeliest[own], np.r_[own]) for each, own in enumerate(owns)]
+    rival = np.concatenate(
+        [switched(goal, each, likeliest[own], np.r_[own]) for each, own in enumerate(owns)]
+    )
+    # A player's other ties imply that of its likeliest action.
     comparisons = Comparisons(
         reads,
         choice=np.full(len(node), ALWAYS),
         player=player,
         target=likeliest,
-        rival=np.concatenate(rival),
+        rival=rival,
         share=np.where(supported, 0.0, 1.0),
         against=node * SIDES + np.where(player == 0, LOW, HIGH),
-        tie=supported,
+        tie=supported & (rival != likeliest),
     )
     # A player's only supported action has nothing to tie with.
     comparisons = comparisons.where(~supported | (goal.allowed_counts[player, node] > 1))

@@ -51,7 +51,8 @@ class Rows:
 class Comparisons(Rows):
     """`player` must prefer the cell `target` to the cell `rival`. against: a value, or NONE.
 
-    tie: the row can only hold with equality.
+    tie: the row can only hold with equality. A row with no share of the margin that is not marked so is one
+    that the ties imply, if they are written as equations.
     """
 
     player: Ints

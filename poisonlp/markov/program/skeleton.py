@@ -15,7 +15,7 @@ from poisonlp.lp.robust import Terms
 from poisonlp.markov.goal.requirements import ALWAYS, HIGH, LOW, NONE
 from poisonlp.markov.program.prospects import shared_mass
 from poisonlp.markov.program.subproblem import Subproblem
-from poisonlp.markov.program.tolerances import WHOLE_MASS
+from poisonlp.markov.program.tolerances import LIMIT_ROUNDING, WHOLE_MASS
 from poisonlp.markov.program.valuation import Valued
 from poisonlp.markov.program.variables import SIDE_NAMES, Labelled, Variables
 
@@ -101,6 +101,17 @@ def build_skeleton(
     defines = np.full(rows.count, -1)
     for defining, variable in rows.defines:
         defines[defining] = variable
+    limit = np.concatenate(rows.limits) - reads @ futures - on_values @ reference.values
+    if (implied := np.concatenate(rows.implied)).size:
+        # These rows have no slack, so rounding alone could make them contradict the others.
+        sizes = reads @ (np.abs(resting.ravel()) + np.abs(futures)) + on_values @ np.abs(reference.values)
+        slack, ties = limit - reads @ resting.ravel(), np.flatnonzero(sub.requirements.comparisons.tie)
+        ties = ties[np.abs(slack[ties]) <= LIMIT_ROUNDING * sizes[ties] / 2]
+        limit[ties] -= slack[ties]
+        limit[implied] += LIMIT_ROUNDING * sizes[implied]
+        if merged and not sub.radii[sub.requirements.needed.any(axis=1)].any():
+            # The equations leave them no freedom, so they may as well be far from binding.
+            limit[implied[implied < len(sub.requirements.comparisons)]] += unit
     return Skeleton(
         unit=unit,
         variables=variables,
@@ -108,7 +119,7 @@ def build_skeleton(
         direct=direct + reads @ ahead,
         uses=reads @ assemble(shape, (curved, np.arange(len(curved)), weight)),
         terms=terms,
-        limit=np.concatenate(rows.limits) - reads @ futures - on_values @ reference.values,
+        limit=limit,
         equalities=np.concatenate(rows.equalities) if merged else np.zeros(0, np.int64),
         choice=np.concatenate(rows.choices),
         dual_guess=np.concatenate(rows.guesses),
@@ -132,6 +143,7 @@ class _Rows:
         self.choices: list[Ints] = []
         self.guesses: list[Floats] = []
         self.equalities: list[Ints] = []
+        self.implied: list[Ints] = []
         self.defines: list[tuple[Ints, Ints | int]] = []
 
     def _add(
@@ -153,9 +165,8 @@ class _Rows:
 
     def add_comparisons(self) -> None:
         comparisons, reads = self.requirements.comparisons, self.requirements.comparisons.reads
-        kind = (
-            np.where(comparisons.tie, "indifference", "dominance") if comparisons.tie.any() else "dominance"
-        )
+        exact = comparisons.share == 0
+        kind = np.where(exact, "indifference", "dominance") if exact.any() else "dominance"
         rows = self._add(kind, comparisons.rival, choice=comparisons.choice)
         owner, value = rows.repeat(np.diff(reads.indptr)), self._stand_ins()[reads.indices]
         replaced = (value != NONE) & self.requirements.pairwise
@@ -164,6 +175,7 @@ class _Rows:
         against = np.flatnonzero(comparisons.against != NONE)
         self.on_values.append((against, comparisons.against[against], 1.0))
         self.equalities.append(np.flatnonzero(comparisons.tie))
+        self.implied.append(np.flatnonzero(exact & ~comparisons.tie))
         if self.sub.problem.goal.shared_future and not self.model.one_shot:
             shared = shared_mass(self.sub).tocoo()
             self.on_values.append((shared.row, shared.col, -shared.data))
@@ -209,7 +221,8 @@ class _Rows:
                 values = starts * self.requirements.sides + side
                 row = self._add(f"start_{SIDE_NAMES[side % 2]}", self._first_cells(values[:1]), limit)
                 self.on_values.append((row.repeat(len(starts)), values, shares[starts]))
-                self.equalities.append(row if low == high and side == LOW else row[:0])
+                if low == high:
+                    (self.equalities if side == LOW else self.implied).append(row)
 
     def add_tops(self) -> None:
         """Each top is at least every value that can follow its step."""

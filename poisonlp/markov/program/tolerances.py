@@ -7,6 +7,8 @@ TIE = 2.5e-10
 FAR = 1e6
 # A move shorter than this many units is left out of a program.
 SHORTEST_MOVE = 1e-13
+# A row's limit is known to within this share of the numbers that it was worked out from.
+LIMIT_ROUNDING = 4e-15
 # A cell whose transition radius is this near to 2 may lead anywhere.
 WHOLE_MASS = 1 - 1e-12
 # Discounted values are solved until each node's residual is this share of its own numbers.

@@ -21,6 +21,7 @@ from poisonlp.markov.search.bounds import stepwise_bound
 from poisonlp.markov.search.champions import cheapest_champions, sturdiest_champions
 from poisonlp.markov.search.closed_form import backward_pass, extreme_attack
 from poisonlp.markov.search.findings import Findings
+from poisonlp.markov.search.mixtures import optimise_mixture
 from poisonlp.markov.search.search import Search
 from poisonlp.markov.search.strategy import optimise
 from poisonlp.markov.search.uniqueness import ensuring_uniqueness
@@ -158,7 +159,7 @@ def _optimise(search: Search, rounds_left: int) -> None:
     """The searches that wait for this one's thread get their share of the time."""
     search.watch = search.watch.shared_by(rounds_left)
     started_bare = search.findings.attack is None
-    ensuring_uniqueness(search, optimise)
+    ensuring_uniqueness(search, optimise_mixture if search.problem.goal.mixed else optimise)
     search.release()
     if started_bare and search.findings.attack is None and not search.closed:
         _try_closed_forms(search)

@@ -23,6 +23,8 @@ from poisonlp.notebook import Columns, Tabular, one_row
 TOLERANCE = 1e-9
 # However large those numbers are, it may not fall short by more than this share.
 MOST_SHORTFALL = 1e-3
+# An average of many terms is rounded by up to this share of their size.
+_AVERAGE_ROUNDING = 1e-13
 # An unbounded range stands at this multiple of the data, and a gap past the root of that is infinite.
 _FAR = 1e40
 
@@ -182,10 +184,11 @@ class Judge:
         ties = departures.tie
         shortfalls = np.where(ties, np.abs(losses), goal.margin - losses)
 
-        # An average of many terms is only as exact as a solver makes it, which is a share of their size.
+        # No edit makes an equation hold to the last digit, so it may be off by a share of its terms' size.
         values = floors[0].values[0][self.model.cells.node]
         sizes = mixture.losses(payee, np.abs(low - values), np.abs(minus_high + values))
-        tolerance, most = TOLERANCE * (goal.margin + sizes), MOST_SHORTFALL * goal.margin
+        tolerance = TOLERANCE * goal.margin + np.where(ties, TOLERANCE, _AVERAGE_ROUNDING) * sizes
+        most = MOST_SHORTFALL * goal.margin
         if (shortfalls > tolerance).any() and (shortfalls <= most).all():
             errors = [self.rounding(means, floor, -1) for floor in floors]
             tolerance += mixture.losses(payee, *errors)
