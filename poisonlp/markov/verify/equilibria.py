@@ -1,7 +1,8 @@
 """What a reference learner plays at each node, given its Q-values.
 
 It takes the pure equilibrium with the highest total. Where there is none it takes the correlated equilibrium
-with the highest, which one LP finds for all such nodes of a step.
+with the highest, which one LP finds for all such nodes of a step. In a zero-sum game a far smaller LP finds
+each player's safest mixture.
 """
 
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from poisonlp.segments import Segments, ranges
 _TIE = 16 * np.finfo(float).eps
 # How exact the LP's answer is, once each row is scaled to 1.
 _LP_ACCURACY = 1e-9
+_ACCURACY = {"primal_feasibility_tolerance": _LP_ACCURACY, "dual_feasibility_tolerance": _LP_ACCURACY}
 
 
 class Equilibria:
@@ -44,7 +46,8 @@ class Equilibria:
         by_node = Segments(cells.by_node.start[nodes] - first)
         if cells.players == 1:
             return Play(by_node.argmax(q[0]))
-        q = [q[0], -q[0]] if len(q) < cells.players else q
+        zero_sum = len(q) < cells.players
+        q = [q[0], -q[0]] if zero_sum else q
         stable = np.ones(len(q[0]), bool)
         for own, columns in zip(q, self._columns, strict=True):
             column = columns[first : first + len(own)] - first
@@ -58,9 +61,43 @@ class Equilibria:
         probability = np.zeros(len(stable))
         probability[pure[has_pure]] = 1
         mixing = np.flatnonzero(by_node.spread(~has_pure))
-        probability[mixing] = self._correlated(first + mixing, [own[mixing] for own in q])
+        solve = self._minimax if zero_sum else self._correlated
+        probability[mixing] = solve(first + mixing, [own[mixing] for own in q])
         played = probability.nonzero()[0]
         return Play(played, probability[played], played.searchsorted(by_node.start))
+
+    def _minimax(self, among: Ints, q: Sequence[Floats]) -> Floats:
+        """The same as `_correlated`. The first player maximises each node's value, and the duals are the
+        second's mixture.
+        """
+        from scipy.optimize import linprog
+
+        by_node = Segments.of_equal(self.cells.node[among])
+        payoffs = q[0] - by_node.spread(by_node.min(q[0]))
+        payoffs /= by_node.spread(by_node.max(payoffs))
+        own, other = (
+            np.unique(self.cells.choices(player, among), return_inverse=True)[1] for player in (0, 1)
+        )
+        own_node, other_node = np.zeros(own.max() + 1, int), np.zeros(other.max() + 1, int)
+        own_node[own], other_node[other] = by_node.owner, by_node.owner
+        mixtures, replies = np.arange(len(own_node)), np.arange(len(other_node))
+        width = len(mixtures) + len(by_node)
+        guarantees = sparse.hstack(
+            [
+                sparse.csr_array((-payoffs, (other, own))),
+                sparse.csr_array((np.ones(len(replies)), (replies, other_node))),
+            ]
+        )
+        sums = sparse.csr_array((np.ones(len(mixtures)), (own_node, mixtures)), (len(by_node), width))
+        cost = np.append(np.zeros(len(mixtures)), -np.ones(len(by_node)))
+        found = linprog(
+            cost, guarantees, np.zeros(len(replies)), sums, np.ones(len(by_node)), options=_ACCURACY
+        )
+        if found.x is None:
+            raise ProofError("no minimax strategy was found, though every game has one")
+        first, second = (np.where(x > _LP_ACCURACY, x, 0) for x in (found.x, -found.ineqlin.marginals))
+        chances = first[own] * second[other]
+        return chances / by_node.spread(by_node.sum(chances))
 
     def _correlated(self, among: Ints, q: Sequence[Floats]) -> Floats:
         """The probability of each of these cells, which are those of whole nodes."""
@@ -81,9 +118,8 @@ class Equilibria:
             blocks.append(sparse.csr_array((gain / scale[cell], (rows, cell))))
         regrets = sparse.vstack(blocks)
         sums = sparse.csr_array((np.ones(len(among)), np.arange(len(among)), by_node.start))
-        accuracy = {"primal_feasibility_tolerance": _LP_ACCURACY, "dual_feasibility_tolerance": _LP_ACCURACY}
         limits = np.zeros(regrets.shape[0]), sums, np.ones(len(by_node))
-        found = linprog(-sum(centred) / scale, regrets, *limits, options=accuracy).x
+        found = linprog(-sum(centred) / scale, regrets, *limits, options=_ACCURACY).x
         if found is None or (regrets @ found).max() > 100 * _LP_ACCURACY:
             raise ProofError("no correlated equilibrium was found, though every game has one")
         found = np.where(found > _LP_ACCURACY, found, 0)
