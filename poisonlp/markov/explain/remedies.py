@@ -72,6 +72,7 @@ def find_remedies(
         *finder.as_posed(outcome),
         *finder.other_games(),
         *finder.fewer_limits(),
+        *finder.weaker_goals(),
         *finder.one_learner(),
     ]
     if not verified:
@@ -179,6 +180,13 @@ class _Finder:
             {"locked": None, "locked_rows": False, "max_change": None}
         ):
             yield Remedy("lifting the locks and the cap works", {})
+
+    def weaker_goals(self) -> Iterator[Remedy]:
+        goal = self.problem.goal
+        if goal.value is not None and self._works({"value": None}):
+            yield Remedy("leaving the game's value free works", {})
+        if goal.concept == "correlated" and self._works(coarse := {"concept": "coarse-correlated"}):
+            yield Remedy("making the target a coarse correlated equilibrium works", coarse)
 
     def one_learner(self) -> Iterator[Remedy]:
         if self.problem.model.learner != "maximum-likelihood":
