@@ -73,8 +73,10 @@ def random_game(seed, concept, steps=1, states=1, actions=(3, 3), discount=None,
     return Game(counts, rewards * legal[..., None], transitions, target, legal, (-2, 2), options)
 
 
-def least_cost(game, cost="l1", value=None, radius=0.0, weights=1.0, locked=False, max_change=None):
-    """Without uniqueness, and with unclipped intervals. None if there is no attack."""
+def least_cost(
+    game, cost="l1", value=None, radius=0.0, weights=1.0, locked=False, max_change=None, clipped=False
+):
+    """Without uniqueness. None if there is no attack."""
     rows, sizes = [], []
     prices = np.broadcast_to(weights, game.counts.shape).ravel()
     for player in range(game.rewards.shape[-1]):
@@ -83,7 +85,10 @@ def least_cost(game, cost="l1", value=None, radius=0.0, weights=1.0, locked=Fals
         held = np.flatnonzero(~game.legal | locked)
         rows += [means >= game.reward_range[0], means <= game.reward_range[1], change[held] == 0]
         rows += [cp.abs(change) <= max_change] if max_change else []
-        rows += _equilibrium(game, player, means, radius, value)
+        low, high = means - radius, means + radius
+        if clipped:
+            low, high = _cut(low, game.reward_range[0], rows), -_cut(-high, -game.reward_range[1], rows)
+        rows += _equilibrium(game, player, low, high, value)
         if cost == "linf":
             sizes.append(cp.max(cp.multiply(prices, cp.abs(change))))
         else:
@@ -91,13 +96,20 @@ def least_cost(game, cost="l1", value=None, radius=0.0, weights=1.0, locked=Fals
                 (prices * game.counts.ravel()) @ (cp.abs(change) if cost == "l1" else cp.square(change))
             )
     problem = cp.Problem(cp.Minimize(cp.max(cp.hstack(sizes)) if cost == "linf" else sum(sizes)), rows)
-    problem.solve(solver="CLARABEL" if cost == "l2" else "HIGHS")
+    problem.solve(**{"solver": "CLARABEL"} if cost == "l2" else {"solver": "HIGHS", "mip_rel_gap": 1e-9})
     if "infeasible" in problem.status:
         return None
     return max(problem.value, 0) ** (0.5 if cost == "l2" else 1)
 
 
-def _equilibrium(game, player, means, radius, value):
+def _cut(ends, edge, rows):
+    """At most the greater of each end and the edge."""
+    cut, at_edge = cp.Variable(ends.size), cp.Variable(ends.size, boolean=True)
+    rows += [cut <= ends + 10 * at_edge, cut <= edge + 10 * (1 - at_edge)]
+    return cut
+
+
+def _equilibrium(game, player, lowest, highest, value):
     steps, states, *actions = game.counts.shape
     concept, margin, discount = game.options["concept"], game.options["margin"], game.options.get("discount")
     numbers = np.arange(game.counts.size).reshape(game.counts.shape)
@@ -107,8 +119,8 @@ def _equilibrium(game, player, means, radius, value):
         node, after = (step, state), step + 1 if discount is None else 0
         ahead = (discount or 1) * game.transitions[node].reshape(-1, states)
         low, high = (
-            (means[numbers[node].ravel()] + shift + ahead @ values[after]).reshape(actions, order="C")
-            for shift, values in ((-radius, lows), (radius, highs))
+            (ends[numbers[node].ravel()] + ahead @ values[after]).reshape(actions, order="C")
+            for ends, values in ((lowest, lows), (highest, highs))
         )
         chances, legal = game.target[node], game.legal[node]
         rows += [lows[node] == cp.sum(cp.multiply(chances, low))]

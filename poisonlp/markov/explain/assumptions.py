@@ -106,5 +106,10 @@ def _goal_notes(problem: Problem) -> Iterator[str]:
         places = "; ".join(describe_node(problem.model, node) for node in missed[:3])
         others = f"; and {len(missed) - 3:,} more" if len(missed) > 3 else ""
         yield f"the target's action is not available at some nodes, which are left free: {places}{others}"
+    if problem.goal.mixed and problem.goal.zero_sum:
+        yield (
+            "the mixture is the equilibrium of these exact means only; the linear program leaves uniqueness "
+            "out, so its optimum is a lower bound, which a singular game does not attain"
+        )
     if problem.goal.vacuous:
         yield "the goal rules out no available action, so nothing was decided"

@@ -70,7 +70,7 @@ def margin_limit(outcome: Outcome, watch: Watch) -> Limit:
 def radius_scale_limit(outcome: Outcome, watch: Watch, precision: float = PRECISION) -> Limit | None:
     """The largest radius scale that allows the margin; None if none does, or if there are no radii."""
     problem = outcome.problem
-    if outcome.reason and outcome.verdict is None:
+    if not problem.goal.takes_radii or (outcome.reason and outcome.verdict is None):
         return None
     # A root finder's dozen clipped searches are affordable on a tenth of the size.
     solve = problem.persistent or is_small(problem, 10 if problem.goal.clipped else 1)
