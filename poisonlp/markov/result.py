@@ -77,7 +77,7 @@ class Result(Outcome, Tabular):
         """The status in words."""
         text, goal = _MEANINGS[self.status], self.problem.goal
         if self.reason:
-            return f"{'a verified attack' if self.cost else 'no attack'}: {self.reason}"
+            return f"{'no attack' if self.cost is None else 'a verified attack'}; {self.reason}"
         if self.cost is None:
             return text
         if goal.vacuous:

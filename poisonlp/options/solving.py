@@ -142,7 +142,7 @@ class Effort(TypedDict, total=False):
     """How long to search, and with what."""
 
     solver: Annotated[
-        Literal["auto", "highs", "structured"] | str,
+        Literal["auto", "highs", "structured", "sifting"] | str,
         Option(SEARCH, "One of these, or any installed cvxpy solver.", "NAME", "auto"),
     ]
     gap: Annotated[

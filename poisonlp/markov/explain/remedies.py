@@ -15,7 +15,7 @@ from poisonlp.markov.explain.blockers import Blocker
 from poisonlp.markov.explain.coverage import measure_coverage
 from poisonlp.markov.goal.allowed import playable_rows
 from poisonlp.markov.problem import Problem
-from poisonlp.markov.search.outcome import Outcome, find_any_attack, solve_problem
+from poisonlp.markov.search.outcome import Outcome, Status, find_any_attack, solve_problem
 
 Changes = dict[str, Any]
 Repose = Callable[[Problem, Changes], Problem]
@@ -77,6 +77,8 @@ def find_remedies(
     ]
     if not verified:
         verified = list(finder.last_resorts())
+    if not verified and outcome.reason and outcome.status == Status.INFEASIBLE:
+        verified = [Remedy("only another target, or another concept, can help", {})]
     return (*_more_samples(problem, blockers), *verified)
 
 
@@ -187,6 +189,8 @@ class _Finder:
             yield Remedy("leaving the game's value free works", {})
         if goal.concept == "correlated" and self._works(coarse := {"concept": "coarse-correlated"}):
             yield Remedy("making the target a coarse correlated equilibrium works", coarse)
+        if goal.mixed and not goal.zero_sum and self._works(opposed := {"concept": "zero-sum"}):
+            yield Remedy("making the target a zero-sum game's only equilibrium works", opposed)
 
     def one_learner(self) -> Iterator[Remedy]:
         if self.problem.model.learner != "maximum-likelihood":
