@@ -264,7 +264,7 @@ def test_column_generation_agrees_with_the_whole_program(options):
 
 @pytest.mark.parametrize("concept", CONCEPTS)
 def test_the_structured_solver_edits_no_more_cells_than_simplex(concept):
-    game = random_game(0, concept, steps=4, states=6)
+    game = random_game(0, concept, steps=2, states=80)
     interior, vertex = (game.solve(solver=name) for name in ("structured", "highs"))
     assert interior.solvers == ("structured",) and interior.cost == pytest.approx(vertex.cost)
     moved = [np.count_nonzero(each.mean_rewards != game.rewards) for each in (interior, vertex)]

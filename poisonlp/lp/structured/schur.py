@@ -13,6 +13,9 @@ from poisonlp.jit import kernel, signed, unsigned
 from poisonlp.lp.structured.elimination import Factors, split_pairs
 from poisonlp.lp.structured.layout import Indices, Layout, Lists
 
+# From this many shared variables, even a lone row is added run by run, which can use vector instructions.
+_WIDE = 32
+
 
 class Panels(NamedTuple):
     """first: each panel's first column. of_column: each column's panel. start: where each is stored."""
@@ -97,7 +100,8 @@ def assemble_schur(
             lines_at[j], run_end[start] = at - signed(width), j + one
 
         # The rows Z with Z'Z = G' M⁻¹ G, dense on the group's support, and two rows of zeros after them.
-        for j in range(width * (rows + one + one) if rows > 1 else width):
+        short = rows == 1 and width < _WIDE
+        for j in range(width if short else width * (rows + one + one)):
             whitened[j] = 0.0
         row = unsigned(0)
         for i in range(first, last):
@@ -108,7 +112,7 @@ def assemble_schur(
                 for m in range(mass.start[t], mass.start[t + 1]):
                     whitened[row + place[rank[mass.column[m]]]] += use * gradient[m]
             row += width
-        if rows == 1:
+        if short:
             for j in range(width):
                 scaled, column = whitened[j] * factors.pivot[first], members[base + j]
                 for i in range(j, width):
@@ -166,11 +170,18 @@ def _add_squares(
         b, c, start = a + width, a + width + width, unsigned(0)
         while start < width:
             end, lines = run_end[start], lines_at[start]
+            unbroken = members[end - one] - members[start] == end - one - start
             for i in range(start, width):
                 target = signed(line[lines + signed(i)])
                 ai = z[a + i]
                 bi = z[b + i]
                 ci = z[c + i]
+                if unbroken:
+                    first = unsigned(target + members[start])
+                    for k in range(min(i + one, end) - start):
+                        j = start + k
+                        out[first + k] += ai * z[a + j] + bi * z[b + j] + ci * z[c + j]
+                    continue
                 for j in range(start, min(i + one, end)):
                     out[unsigned(target + members[j])] += ai * z[a + j] + bi * z[b + j] + ci * z[c + j]
             start = end

@@ -87,7 +87,7 @@ def build_skeleton(
     if merged and _is_certain(sub) and not sub.problem.goal.complete:
         reference = _with_equal_sides(sub, reference)
     rows = _Rows(sub, variables, reference)
-    rows.add_comparisons()
+    rows.add_comparisons(merged)
     rows.add_definitions(merged)
     rows.add_value_range()
     rows.add_tops()
@@ -103,15 +103,12 @@ def build_skeleton(
         defines[defining] = variable
     limit = np.concatenate(rows.limits) - reads @ futures - on_values @ reference.values
     if (implied := np.concatenate(rows.implied)).size:
-        # These rows have no slack, so rounding alone could make them contradict the others.
+        # Equations leave no slack, so rounding alone could make them contradict each other, or a lock.
         sizes = reads @ (np.abs(resting.ravel()) + np.abs(futures)) + on_values @ np.abs(reference.values)
         slack, ties = limit - reads @ resting.ravel(), np.flatnonzero(sub.requirements.comparisons.tie)
         ties = ties[np.abs(slack[ties]) <= LIMIT_ROUNDING * sizes[ties] / 2]
         limit[ties] -= slack[ties]
         limit[implied] += LIMIT_ROUNDING * sizes[implied]
-        if merged and not sub.radii[sub.requirements.needed.any(axis=1)].any():
-            # The equations leave them no freedom, so they may as well be far from binding.
-            limit[implied[implied < len(sub.requirements.comparisons)]] += unit
     return Skeleton(
         unit=unit,
         variables=variables,
@@ -163,19 +160,25 @@ class _Rows:
     def _first_cells(self, values: Ints) -> Ints:
         return self.model.cells.by_node.first[values // self.requirements.sides]
 
-    def add_comparisons(self) -> None:
+    def add_comparisons(self, merged: bool) -> None:
         comparisons, reads = self.requirements.comparisons, self.requirements.comparisons.reads
         exact = comparisons.share == 0
         kind = np.where(exact, "indifference", "dominance") if exact.any() else "dominance"
-        rows = self._add(kind, comparisons.rival, choice=comparisons.choice)
+        implied = exact & ~comparisons.tie
+        # Where L = U and the ties are equations, the rows that they imply stay empty.
+        empty = implied & (
+            merged and implied.any() and not self.sub.radii[self.requirements.needed.any(axis=1)].any()
+        )
+        rows = self._add(kind, comparisons.rival, np.where(empty, self.sub.margin, 0), comparisons.choice)
         owner, value = rows.repeat(np.diff(reads.indptr)), self._stand_ins()[reads.indices]
         replaced = (value != NONE) & self.requirements.pairwise
-        self.reads.append((owner[~replaced], reads.indices[~replaced], reads.data[~replaced]))
+        kept = ~replaced & ~empty[owner]
+        self.reads.append((owner[kept], reads.indices[kept], reads.data[kept]))
         self.on_values.append((owner[replaced], value[replaced], 1.0))
-        against = np.flatnonzero(comparisons.against != NONE)
+        against = np.flatnonzero((comparisons.against != NONE) & ~empty)
         self.on_values.append((against, comparisons.against[against], 1.0))
         self.equalities.append(np.flatnonzero(comparisons.tie))
-        self.implied.append(np.flatnonzero(exact & ~comparisons.tie))
+        self.implied.append(np.flatnonzero(implied))
         if self.sub.problem.goal.shared_future and not self.model.one_shot:
             shared = shared_mass(self.sub).tocoo()
             self.on_values.append((shared.row, shared.col, -shared.data))
