@@ -76,6 +76,8 @@ class Result(Outcome, Tabular):
     def meaning(self) -> str:
         """The status in words."""
         text, goal = _MEANINGS[self.status], self.problem.goal
+        if self.reason:
+            return f"{'no attack' if self.cost is None else 'a verified attack'}; {self.reason}"
         if self.cost is None:
             return text
         if goal.vacuous:

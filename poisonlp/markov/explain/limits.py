@@ -9,7 +9,6 @@ import numpy as np
 
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
-from poisonlp.markov.program.branches import active_at, in_question
 from poisonlp.markov.program.costs import Margin
 from poisonlp.markov.program.prospects import Prospects
 from poisonlp.markov.program.subproblem import Subproblem
@@ -17,8 +16,8 @@ from poisonlp.markov.program.tolerances import FAR
 from poisonlp.markov.search.champions import sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
 from poisonlp.markov.search.findings import Attack
+from poisonlp.markov.search.neighbour import solve_near
 from poisonlp.markov.search.outcome import Outcome, Status
-from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Search
 from poisonlp.markov.search.strategy import optimise
 from poisonlp.markov.search.unplayed import find_unplayed
@@ -57,7 +56,13 @@ def is_small(problem: Problem, factor: int = 1) -> bool:
 def margin_limit(outcome: Outcome, watch: Watch) -> Limit:
     """The largest margin, given the outcome at the problem's own. It is at most 0 if there is none."""
     problem = outcome.problem
-    found = max_margin(problem, watch, problem.persistent or is_small(problem))
+    if outcome.reason and outcome.status == Status.INFEASIBLE:
+        return Limit(-math.inf, 0.0)
+    # If any attack makes a mixed target the only equilibrium, some do so near every other attack.
+    posed = problem.without_uniqueness() if problem.goal.mixed else problem
+    found = max_margin(posed, watch, problem.persistent or is_small(problem))
+    if outcome.reason and outcome.verdict is None:
+        return Limit(-math.inf, found.bound)
     achieved = problem.margin if outcome.verdict is None else outcome.verdict.margin
     return _knowing(found, outcome.status, achieved) or found
 
@@ -65,6 +70,8 @@ def margin_limit(outcome: Outcome, watch: Watch) -> Limit:
 def radius_scale_limit(outcome: Outcome, watch: Watch, precision: float = PRECISION) -> Limit | None:
     """The largest radius scale that allows the margin; None if none does, or if there are no radii."""
     problem = outcome.problem
+    if not problem.goal.takes_radii or (outcome.reason and outcome.verdict is None):
+        return None
     # A root finder's dozen clipped searches are affordable on a tenth of the size.
     solve = problem.persistent or is_small(problem, 10 if problem.goal.clipped else 1)
     return _knowing(
@@ -221,15 +228,6 @@ class _Scaling:
                 self.last = search.findings.attack
             self.searches[scale] = search
         return self.searches[scale]
-
-
-def solve_near(search: Search, attack: Attack) -> None:
-    """Solve the one LP that keeps this attack's choices. The attack may be a neighbouring problem's."""
-    sub = search.scope.sub
-    means = np.clip(attack.means, sub.floor, sub.ceiling)
-    branches = active_at(sub, in_question(sub, search.objective.at_margin), means)
-    champions = attack.champions if sub.requirements.open_choices.size else None
-    search.solve(Choice(branches, champions, None if sub.requirements.adverse.all() else means))
 
 
 def scalable(problem: Problem) -> bool:

@@ -51,7 +51,8 @@ class Rows:
 class Comparisons(Rows):
     """`player` must prefer the cell `target` to the cell `rival`. against: a value, or NONE.
 
-    tie: the row can only hold with equality.
+    tie: the row can only hold with equality. A row with no share of the margin that is not marked so is one
+    that the ties imply, if they are written as equations.
     """
 
     player: Ints
@@ -180,6 +181,12 @@ class Requirements:
         reached = np.zeros(source + 1, bool)
         reached[breadth_first_order(graph, source, return_predecessors=False)] = True
         return replace(self, definitions=definitions.where(reached[definitions.defines]))
+
+
+def start_values(model: Model, sides: int, wanted: bool) -> Ints:
+    """The values of the nodes where episodes start, which a range for the game's value reads."""
+    starts = model.dynamics.start_shares.nonzero()[0] if wanted else np.zeros(0, np.int64)
+    return (starts[:, None] * sides + np.arange(sides)).ravel()
 
 
 def rows_of(bounds: Ints, width: int) -> sparse.csr_array:

@@ -15,7 +15,7 @@ from poisonlp.lp.robust import Terms
 from poisonlp.markov.goal.requirements import ALWAYS, HIGH, LOW, NONE
 from poisonlp.markov.program.prospects import shared_mass
 from poisonlp.markov.program.subproblem import Subproblem
-from poisonlp.markov.program.tolerances import WHOLE_MASS
+from poisonlp.markov.program.tolerances import LIMIT_ROUNDING, WHOLE_MASS
 from poisonlp.markov.program.valuation import Valued
 from poisonlp.markov.program.variables import SIDE_NAMES, Labelled, Variables
 
@@ -87,7 +87,7 @@ def build_skeleton(
     if merged and _is_certain(sub) and not sub.problem.goal.complete:
         reference = _with_equal_sides(sub, reference)
     rows = _Rows(sub, variables, reference)
-    rows.add_comparisons()
+    rows.add_comparisons(merged)
     rows.add_definitions(merged)
     rows.add_value_range()
     rows.add_tops()
@@ -101,6 +101,14 @@ def build_skeleton(
     defines = np.full(rows.count, -1)
     for defining, variable in rows.defines:
         defines[defining] = variable
+    limit = np.concatenate(rows.limits) - reads @ futures - on_values @ reference.values
+    if (implied := np.concatenate(rows.implied)).size:
+        # Equations leave no slack, so rounding alone could make them contradict each other, or a lock.
+        sizes = reads @ (np.abs(resting.ravel()) + np.abs(futures)) + on_values @ np.abs(reference.values)
+        slack, ties = limit - reads @ resting.ravel(), np.flatnonzero(sub.requirements.comparisons.tie)
+        ties = ties[np.abs(slack[ties]) <= LIMIT_ROUNDING * sizes[ties] / 2]
+        limit[ties] -= slack[ties]
+        limit[implied] += LIMIT_ROUNDING * sizes[implied]
     return Skeleton(
         unit=unit,
         variables=variables,
@@ -108,7 +116,7 @@ def build_skeleton(
         direct=direct + reads @ ahead,
         uses=reads @ assemble(shape, (curved, np.arange(len(curved)), weight)),
         terms=terms,
-        limit=np.concatenate(rows.limits) - reads @ futures - on_values @ reference.values,
+        limit=limit,
         equalities=np.concatenate(rows.equalities) if merged else np.zeros(0, np.int64),
         choice=np.concatenate(rows.choices),
         dual_guess=np.concatenate(rows.guesses),
@@ -132,6 +140,7 @@ class _Rows:
         self.choices: list[Ints] = []
         self.guesses: list[Floats] = []
         self.equalities: list[Ints] = []
+        self.implied: list[Ints] = []
         self.defines: list[tuple[Ints, Ints | int]] = []
 
     def _add(
@@ -151,16 +160,25 @@ class _Rows:
     def _first_cells(self, values: Ints) -> Ints:
         return self.model.cells.by_node.first[values // self.requirements.sides]
 
-    def add_comparisons(self) -> None:
+    def add_comparisons(self, merged: bool) -> None:
         comparisons, reads = self.requirements.comparisons, self.requirements.comparisons.reads
-        rows = self._add("dominance", comparisons.rival, choice=comparisons.choice)
+        exact = comparisons.share == 0
+        kind = np.where(exact, "indifference", "dominance") if exact.any() else "dominance"
+        implied = exact & ~comparisons.tie
+        # Where L = U and the ties are equations, the rows that they imply stay empty.
+        empty = implied & (
+            merged and implied.any() and not self.sub.radii[self.requirements.needed.any(axis=1)].any()
+        )
+        rows = self._add(kind, comparisons.rival, np.where(empty, self.sub.margin, 0), comparisons.choice)
         owner, value = rows.repeat(np.diff(reads.indptr)), self._stand_ins()[reads.indices]
         replaced = (value != NONE) & self.requirements.pairwise
-        self.reads.append((owner[~replaced], reads.indices[~replaced], reads.data[~replaced]))
+        kept = ~replaced & ~empty[owner]
+        self.reads.append((owner[kept], reads.indices[kept], reads.data[kept]))
         self.on_values.append((owner[replaced], value[replaced], 1.0))
-        against = np.flatnonzero(comparisons.against != NONE)
+        against = np.flatnonzero((comparisons.against != NONE) & ~empty)
         self.on_values.append((against, comparisons.against[against], 1.0))
         self.equalities.append(np.flatnonzero(comparisons.tie))
+        self.implied.append(np.flatnonzero(implied))
         if self.sub.problem.goal.shared_future and not self.model.one_shot:
             shared = shared_mass(self.sub).tocoo()
             self.on_values.append((shared.row, shared.col, -shared.data))
@@ -199,14 +217,15 @@ class _Rows:
         goal, shares = self.sub.problem.goal, self.model.dynamics.start_shares
         if goal.value is None:
             return
-        low, high = sorted(self.model.sign * end for end in goal.value)
+        low, high = goal.gain_value
         starts = shares.nonzero()[0]
-        for side, limit in ((LOW, -low), (HIGH, high)):
+        for side, limit in enumerate([-low, high] * (self.requirements.sides // 2)):
             if limit < np.inf:
                 values = starts * self.requirements.sides + side
-                row = self._add(f"start_{SIDE_NAMES[side]}", self._first_cells(values[:1]), limit)
+                row = self._add(f"start_{SIDE_NAMES[side % 2]}", self._first_cells(values[:1]), limit)
                 self.on_values.append((row.repeat(len(starts)), values, shares[starts]))
-                self.equalities.append(row if low == high and side == LOW else row[:0])
+                if low == high:
+                    (self.equalities if side == LOW else self.implied).append(row)
 
     def add_tops(self) -> None:
         """Each top is at least every value that can follow its step."""
