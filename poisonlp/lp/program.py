@@ -34,11 +34,13 @@ class Claim:
 
     duals: one for each row, >= 0 on inequalities. They may instead be a ray that shows infeasibility.
     bound: a branch-and-bound solver's own lower bound, which no duals can confirm.
+    final: no other solver could do better in a time that anyone would wait.
     """
 
     point: Floats | None = None
     duals: Floats | None = None
     bound: float | None = None
+    final: bool = False
 
 
 def assemble(shape: tuple[int, int], *entries: Entries) -> sparse.csr_array:

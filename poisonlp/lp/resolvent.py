@@ -10,6 +10,8 @@ from poisonlp.arrays import Floats
 # A dense solve saves importing the sparse ones. A larger one would start BLAS's threads, which is slow.
 _DENSE_UP_TO = 99
 _KRYLOV_STEPS, _KRYLOV_ACCURACY = 300, 1e-9
+# A sparse right side can break the method down, and starting again from there mends that.
+_KRYLOV_STARTS = 3
 # Successors are scattered if one node reaches this many within this many steps.
 _MANY_NODES, _FEW_STEPS = 700, 10
 
@@ -35,12 +37,14 @@ class Resolvent:
         system = sparse.eye_array(len(right), format="csr") - matrix
         if not self._factored and _scattered(matrix):
             length = np.linalg.norm(right)
-            with np.errstate(all="ignore"):
-                found, failed = linalg.bicgstab(
-                    system, right / length, rtol=_KRYLOV_ACCURACY, maxiter=_KRYLOV_STEPS
-                )
-            if failed <= 0 and np.abs(system @ found - right / length).max() < _KRYLOV_ACCURACY**0.5:
-                return length * found
+            found = np.zeros(len(right))
+            for _ in range(_KRYLOV_STARTS):
+                with np.errstate(all="ignore"):
+                    found, failed = linalg.bicgstab(
+                        system, right / length, found, rtol=_KRYLOV_ACCURACY, maxiter=_KRYLOV_STEPS
+                    )
+                if failed <= 0 and np.abs(system @ found - right / length).max() < _KRYLOV_ACCURACY**0.5:
+                    return length * found
         factor = linalg.splu(system.T, diag_pivot_thresh=0, panel_size=1, relax=1)
         self._factored = [*self._factored[-1:], (matrix, factor)]
         return factor.solve(right, "T")

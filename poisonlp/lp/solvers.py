@@ -154,6 +154,8 @@ def solutions(program: RobustProgram, order: Iterable[str], watch: Watch, gap: f
             return
         known = replace(known, solvers=(*known.solvers, name))
         for claim in find_solver(name).solve(program, watch, gap):
+            if claim.final:
+                return
             yield (known := check(program, claim, known, gap))
             if known.bound == math.inf:
                 return

@@ -7,7 +7,8 @@ import pytest
 
 import poisonlp
 from poisonlp.lp import highs, solvers
-from poisonlp.lp.structured import methods, systems
+from poisonlp.lp.resolvent import Resolvent
+from poisonlp.lp.structured import iterative, methods, systems
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.branches import in_question
@@ -15,6 +16,7 @@ from poisonlp.markov.program.compiler import compile_subproblem
 from poisonlp.markov.search.outcome import open_searches
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.synthetic import grid_model, random_model
+from poisonlp.markov.verify.iteration import _Corrector
 
 
 def first_program(model, target, **options):
@@ -27,11 +29,11 @@ def first_program(model, target, **options):
     ).program
 
 
-@pytest.mark.parametrize("iterative", [False, True])
+@pytest.mark.parametrize("inexact", [False, True])
 @pytest.mark.parametrize("radius_scale", [0, 1])
 @pytest.mark.parametrize("slip", [0, 0.1])
-def test_every_reduced_system_reaches_the_simplex_optimum(monkeypatch, slip, radius_scale, iterative):
-    monkeypatch.setattr(systems, "_ITERATIVE_WORK", 1e-9 if iterative else np.inf)
+def test_every_reduced_system_reaches_the_simplex_optimum(monkeypatch, slip, radius_scale, inexact):
+    monkeypatch.setattr(systems, "_ITERATIVE_WORK", 1e-9 if inexact else np.inf)
     program = first_program(*grid_model(2, 2, 5, 10_000, slip), radius_scale=radius_scale)
     ours, theirs = (solvers.solve(program, [name], Watch(), 1e-7) for name in ("structured", "highs"))
     optimum = program.objective(theirs.point)
@@ -77,3 +79,23 @@ def test_the_first_order_method_brackets_the_optimum(monkeypatch, discount):
     rough = poisonlp.solve(model, target, gap=0.02, solver="structured", **options)
     assert (rough.status, rough.solvers) == ("optimal", ("structured",))
     assert 0.98 * optimum <= rough.lower_bound <= optimum * (1 + 1e-6) and optimum <= rough.cost * (1 + 1e-6)
+
+
+@pytest.mark.parametrize(("most_work", "status"), [(np.inf, "optimal"), (1, "feasible")])
+def test_another_method_takes_over_where_no_incomplete_factor_fits(monkeypatch, most_work, status):
+    monkeypatch.setattr(systems, "_ITERATIVE_WORK", 1e-9)
+    monkeypatch.setattr(iterative.IterativeSystem, "factorise", lambda *_: False)
+    monkeypatch.setattr(methods, "MOST_WORK", most_work)
+    monkeypatch.setattr(methods, "_HOPELESS_WORK", 0)
+    model, target = random_model(1, 300, (4,), 5, 100)
+    result = poisonlp.solve(model, target, margin=0.05, discount=0.9, learner="maximum-likelihood")
+    assert (result.status, result.solvers) == (status, ("structured",))
+    assert result.gap < 0.1
+
+
+def test_a_lone_reward_among_scattered_states_needs_no_factorisation(monkeypatch):
+    following = 0.9 * random_model(1, 3_000, (1,), 5, 1)[0].transitions[:, :3_000]
+    rewards = np.eye(1, 3_000)[0]
+    monkeypatch.setattr("scipy.sparse.linalg.splu", None)
+    for values in (Resolvent().solve(following, rewards), _Corrector()(following, rewards)):
+        assert values == pytest.approx(rewards + following @ values, abs=1e-7)

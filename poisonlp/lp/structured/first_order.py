@@ -145,12 +145,10 @@ def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
         point = _run_period(tangent, point, *sizes, watch)
         claim = tangent.claim(point)
         assert claim.point is not None and claim.duals is not None
-        # A broken row is mended at about the price of a typical move.
-        value = (
-            program.objective(claim.point)
-            + np.maximum(tangent.rows(point.x, tangent.limit), 0)[program.defines < 0].sum()
-        )
-        errors.append(min(1 - program.lower_bound(claim.duals) / value, 1, errors[-1]))
+        # A broken comparison is mended at about the price of a typical move, and any other row at its own.
+        prices = np.where(program.defines < 0, 1, point.y)
+        value = program.objective(claim.point) + prices @ np.maximum(tangent.rows(point.x, tangent.limit), 0)
+        errors.append(min(abs(1 - program.lower_bound(claim.duals) / value), 1, errors[-1]))
         watch.report(f"first-order method, step {period * PERIOD}, gap {errors[-1]:.0e}")
         last = watch.expired or period == MAX_PERIODS or errors[-1] > 0.8 * errors[-1 - PATIENCE]
         if last or errors[-1] <= wanted:

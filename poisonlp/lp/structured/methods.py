@@ -12,6 +12,8 @@ from poisonlp.lp.watch import Watch
 # In dense operations: a first-order solve for each nonzero, and the most that one interior step may take.
 _FIRST_ORDER_WORK, MOST_WORK = 60_000, 5e11
 _INTERIOR_STEPS = 15
+# A general solver would need minutes for factors of this much work.
+_HOPELESS_WORK = 2e10
 # The first-order method is worth a try from this gap on.
 _LOOSE_GAP = 2e-3
 # The last steps gain digits fast. They cost a small program little, and give it every printed one.
@@ -21,21 +23,39 @@ _EXACT_GAP = 1e-13
 
 
 def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
+    """Each method takes over if the claims of the one before were not good enough."""
     linear = not program.curvature.any()
     ceiling = MOST_WORK if linear else math.inf
     # The first-order method fails where transitions mix slowly, so it must be cheap enough to waste.
     worth_trying = min(2 * _FIRST_ORDER_WORK * program.size / _INTERIOR_STEPS, ceiling)
     first_ceiling = worth_trying if linear and gap >= _LOOSE_GAP else ceiling
     plan = Plan(program, first_ceiling)
-    if plan.work > first_ceiling:
-        from poisonlp.lp.structured import first_order
-
+    first_order_leads = plan.work > first_ceiling
+    if first_order_leads:
         del plan
-        yield from first_order.solve(program, watch, gap)
+        yield from _first_order(program, watch, gap)
         if first_ceiling == ceiling or watch.expired or (plan := Plan(program, ceiling)).work > ceiling:
+            yield Claim(final=True)
             return
+    yield from interior.solve(program, plan, watch, _interior_gap(program, gap))
+    if plan.iterative and not watch.expired:
+        # Among scattered states, an incomplete factor does not fit.
+        plan.factor_exactly()
+        if plan.work <= ceiling:
+            yield from interior.solve(program, plan, watch, _interior_gap(program, gap))
+        elif not first_order_leads:
+            yield from _first_order(program, watch, gap)
+    if plan.work > _HOPELESS_WORK:
+        yield Claim(final=True)
+
+
+def _first_order(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
+    from poisonlp.lp.structured import first_order
+
+    return first_order.solve(program, watch, gap)
+
+
+def _interior_gap(program: RobustProgram, gap: float) -> float:
     if program.averaging:
-        yield from interior.solve(program, plan, watch, _EXACT_GAP)
-        return
-    polished = program.size <= POLISHED_UP_TO and gap < POLISHED_BELOW
-    yield from interior.solve(program, plan, watch, gap / 10_000 if polished else gap)
+        return _EXACT_GAP
+    return gap / 10_000 if program.size <= POLISHED_UP_TO and gap < POLISHED_BELOW else gap

@@ -30,11 +30,15 @@ class Plan:
         """Past the `ceiling` on the work, another method will be used."""
         self.layout, self.order = arrange(program)
         self.support = supports(self.layout)
-        self.iterative_work = _ITERATIVE_WORK * matrix_entries(self.support)
-        self.ordering = best_ordering(self.support, self.layout.shared, min(self.iterative_work, ceiling))
-        self.work = min(self.ordering.work, self.iterative_work)
+        iterative_work = _ITERATIVE_WORK * matrix_entries(self.support)
+        self.ordering = best_ordering(self.support, self.layout.shared, min(iterative_work, ceiling))
+        self.iterative = self.ordering.work > iterative_work > 0
+        self.work = min(self.ordering.work, iterative_work)
+
+    def factor_exactly(self) -> None:
+        self.iterative, self.work = False, self.ordering.work
 
     def system(self, watch: Watch) -> System:
-        if self.ordering.work > self.iterative_work > 0:
+        if self.iterative:
             return IterativeSystem(self.layout, self.support, watch)
         return CholeskySystem(self.layout, self.support, self.ordering, watch)

@@ -19,7 +19,7 @@ ROUNDING = 2 * float(np.finfo(float).eps)
 _STALL = 1e-13
 MAX_SWEEPS = 100_000
 _DENSE_UP_TO = 99  # nodes; a larger dense solve would start BLAS's threads
-_KRYLOV_STEPS, _KRYLOV_ACCURACY = 300, 1e-9
+_KRYLOV_STARTS, _KRYLOV_STEPS, _KRYLOV_ACCURACY = 3, 300, 1e-9
 _MANY_NODES, _FEW_STEPS = 700, 10
 
 
@@ -135,10 +135,15 @@ class _Corrector:
         if self.matrix is None or self.matrix.nnz != following.nnz or (self.matrix != following).nnz:
             system = sparse.eye_array(len(residual), format="csr") - following
             if self.factor is None and _spreads_quickly(following):
-                with np.errstate(all="ignore"):
-                    found, _ = bicgstab(system, residual / size, rtol=_KRYLOV_ACCURACY, maxiter=_KRYLOV_STEPS)
-                if np.abs(system @ found - residual / size).max() <= _KRYLOV_ACCURACY**0.5:
-                    return size * found
+                found = np.zeros(len(residual))
+                # A sparse residual can break the method down, and starting again from there mends that.
+                for _ in range(_KRYLOV_STARTS):
+                    with np.errstate(all="ignore"):
+                        found, _ = bicgstab(
+                            system, residual / size, found, rtol=_KRYLOV_ACCURACY, maxiter=_KRYLOV_STEPS
+                        )
+                    if np.abs(system @ found - residual / size).max() <= _KRYLOV_ACCURACY**0.5:
+                        return size * found
             self.matrix = following
             self.factor = splu(system.T, diag_pivot_thresh=0, panel_size=1, relax=1)
         return self.factor.solve(residual, "T")
