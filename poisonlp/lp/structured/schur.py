@@ -84,6 +84,9 @@ def assemble_schur(
     at, rank, of_column, members = 0, addresses.rank, panels.of_column, support.item
     direct, uses, mass = layout.direct, layout.uses, layout.mass
     gradient, stiffness, one = factors.gradient, factors.stiffness, unsigned(1)
+    hinges = np.diff(mass.start).max() if len(mass.value) else 0
+    places, weights, later = np.empty(hinges, np.uint32), np.empty(hinges), np.empty(hinges)
+    own_lines, columns = np.empty(hinges, np.int64), np.empty(hinges, np.int64)
 
     for group in range(len(support.start) - 1):
         base = unsigned(support.start[group])
@@ -121,20 +124,26 @@ def assemble_schur(
             _whiten(layout, factors, group, width, whitened)
             _add_squares(whitened, rows, members[base : base + width], line, lines_at, run_end, out)
 
-        # Each term's Laplacian. A diagonal entry is summed from the others, since total - own would cancel.
+        # Each term's Laplacian, with its hinges in the order of the group's members.
         for position in range(layout.terms.start[group], layout.terms.start[group + 1]):
-            t = layout.terms.item[position]
+            t, count = layout.terms.item[position], unsigned(0)
             for k in range(mass.start[t], mass.start[t + 1]):
-                own, share = rank[mass.column[k]], stiffness[k] * factors.softness[t]
-                here, others = place[own], 0.0
-                for m in range(mass.start[t], k):
-                    other = rank[mass.column[m]]
-                    low, high = min(here, place[other]), max(here, place[other])
-                    out[line[lines_at[low] + high] + min(own, other)] -= share * stiffness[m]
-                    others += stiffness[m]
-                for m in range(k + 1, mass.start[t + 1]):
-                    others += stiffness[m]
-                out[line[lines_at[here] + here] + own] += share * others
+                here, j = place[rank[mass.column[k]]], count
+                while j and places[j - one] > here:
+                    places[j], weights[j], j = places[j - one], weights[j - one], j - one
+                places[j], weights[j], count = here, stiffness[k], count + one
+            # A diagonal entry is summed from the others, since total - own would cancel.
+            after = before = 0.0
+            for back in range(count):
+                j = count - one - back
+                later[j], after = after, after + weights[j]
+                own_lines[j], columns[j] = lines_at[places[j]], members[base + places[j]]
+            for i in range(count):
+                share, row_place = weights[i] * factors.softness[t], signed(places[i])
+                for j in range(i):
+                    out[unsigned(line[unsigned(own_lines[j] + row_place)] + columns[j])] -= share * weights[j]
+                out[line[own_lines[i] + row_place] + columns[i]] += share * (before + later[i])
+                before += weights[i]
 
 
 @kernel

@@ -11,8 +11,9 @@ from poisonlp.markov.search.columns import Columns, Members
 
 # The search along the targets stops when it holds this many rivals at once, and keeps a bound for the rest.
 _MOST_RIVALS = 500_000
-# A saving below this share of a column's cost is not searched for.
-_NO_SAVING = 1e-8
+# A saving below this share of a column's cost is not searched for. Where other steps matter, the column's
+# best is only a guess at the attack's, and a larger one is let go.
+_NO_SAVING, _SMALL_SAVING = 1e-8, 1e-2
 
 
 def columns_of(sub: Subproblem) -> list[Columns]:
@@ -80,13 +81,14 @@ class DiscreteColumns(Columns):
         return self.direction * self.domain.rungs(self.targets.cell, self.direction * means, more)
 
     def cheapest_targets(self, gaps: Floats) -> Floats:
-        return self._search(gaps)[0]
+        one_shot = self.domain.attacker.goal.model.one_shot
+        return self._search(gaps, _NO_SAVING if one_shot else _SMALL_SAVING)[0]
 
     def least_costs(self, gaps: Floats) -> Floats:
         """They are proven unless the values are unevenly spaced, or the domain is coarse and not hopeful."""
-        return np.where(self.possible(gaps), self._search(gaps)[1], np.inf)
+        return np.where(self.possible(gaps), self._search(gaps, _NO_SAVING)[1], np.inf)
 
-    def _search(self, gaps: Floats) -> tuple[Floats, Floats]:
+    def _search(self, gaps: Floats, least_saving: float) -> tuple[Floats, Floats]:
         """Each target's best mean, and a bound on its column's cost, by halving the stretches that may hold
         it.
 
@@ -110,7 +112,7 @@ class DiscreteColumns(Columns):
             best[column[found == costs[column]]] = bottom[found == costs[column]]
             floors = paid + columns.rivals_costs(top, gaps[rows])
             bottom = bottom + hair[column]
-            live = (bottom <= top) & (floors < costs[column] * (1 - _NO_SAVING))
+            live = (bottom <= top) & (floors < costs[column] * (1 - least_saving))
             column, bottom, top = column[live], bottom[live], top[live]
             if len(rows) > _MOST_RIVALS + 4 * len(gaps):
                 np.minimum.at(costs, column, floors[live])

@@ -58,7 +58,8 @@ def optimise(search: Search) -> None:
         tried = _Round(search)
         tried.run()
         # Where a gap is to be expected, it is no sign of a poor scope.
-        if search.finished or (tried.gap and tried.best) or not search.rescope():
+        expected = tried.expects_gap and tried.best and not search.scope_is_coarse
+        if search.finished or expected or not search.rescope():
             return
 
 
@@ -84,6 +85,7 @@ class _Round:
             self.programs_left = LONG_SEARCH
         self.tried: set[bytes] = set()
         self.gap: float | None = None
+        self.expects_gap = False
         self.root: Step | None = None
         self.best: Step | None = None
 
@@ -92,7 +94,8 @@ class _Round:
         convex = self.relaxable and not self.has_champions and not (self.open == OPEN).any()
         whole = search.objective.whole_columns > 0
         search.programs = 1 if convex else self.programs_left
-        self.gap = ROUGH_GAP if self.large and (whole or not convex) else None
+        self.expects_gap = whole or not convex
+        self.gap = ROUGH_GAP if self.large and self.expects_gap else None
         if self.large and not convex and self._one_program_suffices():
             return
         if self.relaxable:
@@ -110,6 +113,7 @@ class _Round:
         narrowed = self._narrowed()
         work = self._work(narrowed)
         if self.relaxable and not search.finished and (self.persistent or stuck or work <= EXACT_UP_TO):
+            self.expects_gap = self.large
             nodes = min(EXACT_NODES, max(EXACT_WORK // max(work, 1), 1))
             self._branch(narrowed, Branching(search.gap / 2, None if self.persistent else nodes))
 
