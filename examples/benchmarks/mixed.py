@@ -1,4 +1,4 @@
-"""Mixed zero-sum targets against HiGHS and cvxpy: python examples/benchmarks/mixed.py
+"""Mixed zero-sum targets against HiGHS and cvxpy: python -m examples.benchmarks.mixed
 
 Our times are those of `solve`, which verifies uniqueness too. The peers only solve the LP.
 """
@@ -8,11 +8,11 @@ import time
 
 import cvxpy as cp
 import numpy as np
-from peers import fastest_peer, header, row, timed
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import poisonlp
+from examples.benchmarks.peers import fastest_peer, header, row, timed
 from poisonlp.lp.program import Program
 from poisonlp.markov.synthetic import random_model
 
