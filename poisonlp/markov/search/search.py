@@ -92,6 +92,12 @@ class Search:
     def scope_is_coarse(self) -> bool:
         return self.objective.at_margin and self.findings.value < self.scope.scale / _FAR_CHEAPER
 
+    @property
+    def scope_could_narrow(self) -> bool:
+        """Whether the best attack rules out some move that the scope allows."""
+        sub, reach = self.scope.sub, self.objective.reach(self.findings.value)
+        return bool((np.maximum(sub.ceiling - sub.means, sub.means - sub.floor) > 2 * reach).any())
+
     def rescope(self) -> bool:
         """Change the scope, if the one in use may be why the search has not closed."""
         old = self.scope

@@ -34,6 +34,8 @@ GOOD_ENOUGH = 0.005
 PATIENCE = 12  # flips in a row that gain nothing
 EXACT_UP_TO = 100_000  # nonzeros times binaries
 EXACT_NODES, EXACT_WORK = 5_000, 50_000_000
+# The relaxation of champions is weak, so their search needs more nodes.
+CHAMPIONS_WORK = 3 * EXACT_WORK
 # A large search will end with a gap anyway, so its programs are solved to these.
 ROUGH_GAP, SKETCH_GAP = 1e-3, 1e-2
 SKETCHES = 6
@@ -57,9 +59,7 @@ def optimise(search: Search) -> None:
             return
         tried = _Round(search)
         tried.run()
-        # Where a gap is to be expected, it is no sign of a poor scope.
-        expected = tried.expects_gap and tried.best and not search.scope_is_coarse
-        if search.finished or expected or not search.rescope():
+        if search.finished or tried.gap_was_expected() or not search.rescope():
             return
 
 
@@ -114,8 +114,19 @@ class _Round:
         work = self._work(narrowed)
         if self.relaxable and not search.finished and (self.persistent or stuck or work <= EXACT_UP_TO):
             self.expects_gap = self.large
-            nodes = min(EXACT_NODES, max(EXACT_WORK // max(work, 1), 1))
+            allowance = CHAMPIONS_WORK if self.has_champions else EXACT_WORK
+            nodes = min(EXACT_NODES, max(allowance // max(work, 1), 1))
             self._branch(narrowed, Branching(search.gap / 2, None if self.persistent else nodes))
+
+    def gap_was_expected(self) -> bool:
+        """If so, it is no sign of a poor scope.
+
+        In a narrower one, though, a small search may become exact.
+        """
+        search = self.search
+        if not self.expects_gap or self.best is None or search.scope_is_coarse:
+            return False
+        return self.large or not search.scope_could_narrow
 
     def _one_program_suffices(self) -> bool:
         """Clips seldom change a large attack, and the prices of the program without them give a bound."""
