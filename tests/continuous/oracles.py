@@ -34,7 +34,7 @@ def by_enumeration(matrix, linear, lower, upper):
     for state in map(np.array, product((-1, 0, 1), repeat=len(matrix))):
         free = state == 0
         held, block = np.where(free, 0, np.where(state < 0, lower, upper)), matrix[np.ix_(free, free)]
-        if not np.isfinite(held).all() or np.linalg.matrix_rank(block) < free.sum():
+        if not np.isfinite(held).all() or (free.any() and np.linalg.matrix_rank(block) < free.sum()):
             continue
         x = np.tile(held * 1.0, (len(linear), 1))
         x[:, free] = np.linalg.solve(block, (linear - x @ matrix.T)[:, free].T).T
