@@ -119,7 +119,7 @@ def _offer_attacks(search: Search, neighbours: Sequence[Result]) -> None:
 def _offer_trimmed(search: Search, means: Floats) -> None:
     attack = search.offer(means)
     if attack is not None and isinstance(search.objective, Cost):
-        chosen = search.sub.requiring(search.sub.requirements.given(attack.champions))
+        chosen = search.sub.given(attack.champions)
         search.offer(settle(search.objective, chosen, attack.means, attack.value), attack.champions)
 
 

@@ -13,6 +13,11 @@ WORKER_NAME = "poisonlp-worker"
 GRACE = 0.5
 
 
+def thread_count(asked: int | None) -> int:
+    """By default, one for each core."""
+    return asked or os.cpu_count() or 1
+
+
 @dataclass(frozen=True)
 class Watch:
     deadline: float = math.inf
@@ -58,7 +63,7 @@ class Watch:
             except BaseException as error:
                 outcomes.put(error)
 
-        workers = min(len(jobs), threads or os.cpu_count() or 1)
+        workers = min(len(jobs), thread_count(threads))
         try:
             for _ in range(workers):
                 threading.Thread(target=work, name=WORKER_NAME, daemon=True).start()

@@ -119,7 +119,7 @@ def _margin_search(sub: Subproblem, watch: Watch) -> Search:
     chosen = sub
     if requirements.open_choices.size:
         champions = sturdiest_champions(sub)
-        chosen = sub.requiring(requirements.given(champions))
+        chosen = sub.given(champions)
     one_way, extreme = requirements.rises != requirements.falls, extreme_attack(chosen)
     start = np.where(one_way, extreme_attack(sub) if champions is not None else extreme, extreme)
     pinned = sub.within(np.where(one_way, start, -np.inf), np.where(one_way, start, np.inf))

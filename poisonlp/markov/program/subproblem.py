@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from poisonlp.arrays import Floats, Ints
+from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.edits.domain import Domain
 from poisonlp.markov.goal.combinations import is_discrete
 from poisonlp.markov.goal.concepts import requirements_of
@@ -102,6 +102,10 @@ class Subproblem:
         if requirements is self.requirements:
             return self
         return replace(self, valuation=self.valuation.requiring(requirements))
+
+    def given(self, champions: Bools | None) -> Self:
+        """The same with these champions chosen. None leaves them open."""
+        return self if champions is None else self.requiring(self.requirements.given(champions))
 
     def within(self, floor: Floats, ceiling: Floats) -> Self:
         """The same with less freedom."""

@@ -21,7 +21,7 @@ _NO_DEMAND = 1e-4
 
 def futures_of_all(sub: Subproblem, means: Floats, champions: Bools) -> Valued:
     """The values under these champions, and the futures of every candidate's cells."""
-    chosen = sub.requiring(sub.requirements.given(champions))
+    chosen = sub.given(champions)
     valued = sub.valuation.start()._replace(
         values=chosen.valuation.evaluate(chosen.signed_rewards(means)).values
     )

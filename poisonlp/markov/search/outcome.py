@@ -1,7 +1,6 @@
 """All the rewards' searches, opened, run and joined into one answer."""
 
 import math
-import os
 import time
 from dataclasses import dataclass, replace
 from enum import StrEnum
@@ -11,7 +10,7 @@ import numpy as np
 
 from poisonlp.errors import ProofError
 from poisonlp.lp.solvers import find_solver
-from poisonlp.lp.watch import Watch
+from poisonlp.lp.watch import Watch, thread_count
 from poisonlp.markov.goal.obedience import uninformative_advice
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.catalogue import cost_kind, cost_of
@@ -86,7 +85,7 @@ def find_any_attack(problem: Problem, watch: Watch) -> bool:
 
 def run_searches(problem: Problem, searches: list[Search], pending: list[Search], watch: Watch) -> Outcome:
     if pending and not any(search.findings.refuted for search in searches):
-        workers = problem.options["threads"] or os.cpu_count() or 1
+        workers = thread_count(problem.options["threads"])
         rounds_left = [math.ceil(waiting / workers) for waiting in range(len(pending), 0, -1)]
         watch.run([partial(_optimise, *job) for job in zip(pending, rounds_left, strict=True)], workers)
     # A solver that overran its limit may still be writing to its findings, so they are copied.
@@ -129,7 +128,7 @@ def _try_closed_forms(search: Search, wanted: bool = True) -> None:
     assert champions is not None
     if requirements.open_choices.size:
         champions = cheapest_champions(sub, sub.means, champions)
-    attack = search.offer(backward_pass(sub.requiring(requirements.given(champions))), champions)
+    attack = search.offer(backward_pass(sub.given(champions)), champions)
     columns_are_exact = problem.options["cost"] in ("l1", "count") and problem.options["solver"] == "auto"
     if attack is not None and columns_are_exact:
         if problem.model.one_shot and not problem.goal.zero_sum and sub.domain is None:
@@ -140,7 +139,7 @@ def _try_closed_forms(search: Search, wanted: bool = True) -> None:
         search.prove(math.inf)
     elif attack is None:
         champions = sturdiest_champions(sub) if requirements.open_choices.size else champions
-        chosen = sub.requiring(requirements.given(champions))
+        chosen = sub.given(champions)
         search.offer(backward_pass(chosen, extreme_attack(chosen)), champions)
 
 

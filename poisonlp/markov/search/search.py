@@ -229,7 +229,7 @@ class Search:
             elif branch:
                 attack = self.offer(domain.attained(means), champions)
             else:
-                rounding = Rounding.of(_given(compiled.sub, champions), means, bound_prices, prices)
+                rounding = Rounding.of(compiled.sub.given(champions), means, bound_prices, prices)
                 step = replace(step, rounding=rounding)
                 attack = self._round(rounding, champions, prices)
             if attack is None and attainable and solution.settled and solution.feasible and self.mends:
@@ -266,7 +266,7 @@ class Search:
         """Turn a solver's approximate means into an attack that is sparse, and feasible to rounding."""
         if not isinstance(self.objective, Cost):
             return self.offer(means, champions)
-        sub = _given(sub, champions)
+        sub = sub.given(champions)
         best, tried = None, None
         # An interior point moves every mean a little, by about the gap. That is undone if it can be.
         for negligible in (gap, gap / 1000, 0.0):
@@ -318,10 +318,6 @@ def settle(cost: Cost, sub: Subproblem, means: Floats, value: float) -> Floats:
     if latitude is None:
         return backward_pass(sub, means, np.ones(len(means), bool))
     return backward_pass(sub if latitude is cost.sub else sub.within(latitude.floor, latitude.ceiling), means)
-
-
-def _given(sub: Subproblem, champions: Bools | None) -> Subproblem:
-    return sub if champions is None else sub.requiring(sub.requirements.given(champions))
 
 
 def _duals(compiled: Compiled, solution: Solution) -> Floats | None:

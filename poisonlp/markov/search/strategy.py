@@ -170,7 +170,7 @@ class _Round:
         if self.best is None:
             self.programs_left = max(self.programs_left, 2)
             champions = sturdiest_champions(self.sub)
-            extreme = extreme_attack(self.sub.requiring(self.sub.requirements.given(champions)))
+            extreme = extreme_attack(self.sub.given(champions))
             self._descend(self._sketched(self._choice_at(extreme, champions)))
         if self._work(self._narrowed()) > EXACT_UP_TO / 10:
             self._flip_steps()
