@@ -22,10 +22,10 @@ from poisonlp.auditing.prices import Quote
 from poisonlp.auditing.sweep import Failure, Sweep, open_sweep
 from poisonlp.auditing.values import ValueCurves, trace_values
 from poisonlp.auditing.views import Views
+from poisonlp.blas import single_threaded_blas
 from poisonlp.checks import number
 from poisonlp.errors import InputError
 from poisonlp.lp.solvers import find_solver
-from poisonlp.lp.structured.threads import single_threaded_blas
 from poisonlp.markov.explain.coverage import measure_coverage
 from poisonlp.markov.goal.targets import Target
 from poisonlp.markov.model.model import Model
@@ -44,7 +44,8 @@ QUOTED = 32
 def survey(model: Model, targets: Targets | None, focus: Target, **keywords: Unpack[AuditKeywords]) -> Survey:
     """See `poisonlp.audit`. All input is checked before anything is solved."""
     given = checked(AuditKeywords, keywords)
-    progress, asked = given.pop("progress", None), completed(Auditing, among(Auditing, given))
+    progress = given.pop("progress", None)
+    asked = completed(Auditing, among(Auditing, given))
     forbid = given.pop("forbid", None)
     base = pose_without_goal(model, **among(Keywords, given))
     if base.options["solver"] != "auto":

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.segments import Segments
+from poisonlp.segments import Segments, ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +27,12 @@ class Balls:
         entries = slice(start[0], start[-1])
         spare = None if self.spare is None or not self.spare[first:last].any() else self.spare[first:last]
         return type(self)(Segments(start - start[0]), self.successor[entries], self.mass[entries], spare)
+
+    def take(self, rows: Ints) -> Self:
+        lengths = self.rows.lengths[rows]
+        entries = ranges(self.rows.first[rows], lengths)
+        spare = None if self.spare is None else self.spare[rows]
+        return type(self)(Segments.of_lengths(lengths), self.successor[entries], self.mass[entries], spare)
 
     def thresholds(self, heights: Floats) -> Floats:
         """Each row's θ, given the value at each of its entries."""

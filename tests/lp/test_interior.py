@@ -7,7 +7,6 @@ import pytest
 
 import poisonlp
 from poisonlp.lp import highs, solvers
-from poisonlp.lp.resolvent import Resolvent
 from poisonlp.lp.structured import iterative, methods, systems
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
@@ -16,7 +15,7 @@ from poisonlp.markov.program.compiler import compile_subproblem
 from poisonlp.markov.search.outcome import open_searches
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.synthetic import grid_model, random_model
-from poisonlp.markov.verify.iteration import _Corrector
+from poisonlp.resolvent import Resolvent
 
 
 def first_program(model, target, **options):
@@ -97,5 +96,5 @@ def test_a_lone_reward_among_scattered_states_needs_no_factorisation(monkeypatch
     following = 0.9 * random_model(1, 3_000, (1,), 5, 1)[0].transitions[:, :3_000]
     rewards = np.eye(1, 3_000)[0]
     monkeypatch.setattr("scipy.sparse.linalg.splu", None)
-    for values in (Resolvent().solve(following, rewards), _Corrector()(following, rewards)):
-        assert values == pytest.approx(rewards + following @ values, abs=1e-7)
+    values = Resolvent().solve(following, rewards)
+    assert values == pytest.approx(rewards + following @ values, abs=1e-7)

@@ -15,9 +15,9 @@ from scipy.sparse.linalg import splu
 from poisonlp.arrays import Floats
 from poisonlp.lp.balls import Balls
 from poisonlp.lp.program import Claim
-from poisonlp.lp.resolvent import Resolvent
 from poisonlp.lp.robust import RobustProgram, Terms
 from poisonlp.lp.watch import Watch
+from poisonlp.resolvent import Resolvent
 from poisonlp.segments import Segments, sums_by
 
 # Steps between restarts.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poisonlp.arrays import Floats
+from poisonlp.blas import single_threaded_blas
 from poisonlp.jit import kernel, unsigned
 from poisonlp.lp.program import Claim
 from poisonlp.lp.robust import RobustProgram
@@ -13,7 +14,6 @@ from poisonlp.lp.structured import elimination
 from poisonlp.lp.structured.elimination import Iterate, Residuals
 from poisonlp.lp.structured.layout import Layout
 from poisonlp.lp.structured.systems import Plan
-from poisonlp.lp.structured.threads import single_threaded_blas
 from poisonlp.lp.tolerances import ABSOLUTE_GAP, REQUESTED_FEASIBILITY, feasibility_for
 from poisonlp.lp.watch import Watch
 

@@ -1,6 +1,6 @@
 """The signed values and futures that some rewards give under the definitions, for all sides at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -10,10 +10,11 @@ from scipy import sparse
 from poisonlp.arrays import Floats, Ints
 from poisonlp.errors import ProofError
 from poisonlp.lp.balls import Balls
-from poisonlp.lp.resolvent import Resolvent
 from poisonlp.markov.goal.requirements import Requirements
 from poisonlp.markov.program.tolerances import VALUE_ROUNDING, VALUE_STALL
-from poisonlp.segments import Segments, ranges
+from poisonlp.markov.verify.judge import WarmStart
+from poisonlp.resolvent import Resolvent
+from poisonlp.segments import Segments, distinct, ranges
 
 MAX_SWEEPS = 100_000
 # A few sweeps after a Newton step often save the next, which costs as much as dozens.
@@ -58,8 +59,14 @@ class Valuation:
     def requiring(self, requirements: Requirements) -> "Valuation":
         """Other champions give much the same values, so they start from the same."""
         other = Valuation(requirements)
-        other._last_values = self._last_values
+        other.resolvent, other._last_values = self.resolvent, self._last_values
         return other
+
+    @property
+    def warm_start(self) -> WarmStart:
+        """For the judge of means that are near those last evaluated."""
+        values = self._last_values.get((False, False))
+        return WarmStart(self.resolvent, () if values is None else list(-values.reshape(-1, self.sides).T))
 
     @cached_property
     def balls(self) -> Balls:
@@ -106,7 +113,10 @@ class Valuation:
 
     def look_ahead(self, step: int, valued: Valued, adverse: bool = False) -> None:
         """Fill in the step's futures from the next step's values."""
-        stage, weight = self.stages[step], self.model.next_weight
+        self._look_ahead(step, self.stages[step], valued, adverse)
+
+    def _look_ahead(self, step: int, stage: Stage, valued: Valued, adverse: bool) -> None:
+        weight = self.model.next_weight
         heights = valued.values.take(stage.balls.successor)
         if stage.balls.spare is None:
             valued.futures[stage.bounds] = weight * stage.balls.highest(heights, heights)
@@ -138,27 +148,38 @@ class Valuation:
             self.back_up(step, bounds.take(self.stages[step].read), valued, kindest)
         return valued
 
-    def transitions(self, values: Floats, adverse: bool = False) -> sparse.csr_array:
+    def transitions(self, values: Floats) -> sparse.csr_array:
         """(needed bounds, values): the plausible transitions that each side takes at these values."""
-        balls, side = self.balls, self.bounds % self.sides
-        shape, orientation = (len(self.bounds), self.size), self.orientation(adverse)
+        position, successor, mass = self._taken(self.bounds, self.balls, values, False)
+        return sparse.csr_array((mass, (position, successor)), (len(self.bounds), self.size))
+
+    def _taken(self, bounds: Ints, balls: Balls, values: Floats, adverse: bool) -> tuple[Ints, Ints, Floats]:
+        """Those transitions' entries, for some bounds with their balls: position, successor and mass."""
         if balls.spare is None:
-            return sparse.csr_array((balls.mass, balls.successor, balls.rows.start), shape)
+            return balls.rows.owner, balls.successor, balls.mass
+        (cell, side), orientation = np.divmod(bounds, self.sides), self.orientation(adverse)
         kept = balls.kept_mass(values.take(balls.successor) * balls.rows.spread(orientation[side]))
-        best, oriented = [], values.reshape(-1, self.sides) * orientation
-        for step, stage in enumerate(self.stages):
-            following = self.model.dynamics.next_nodes[step]
+        best_nodes, oriented = [], values.reshape(-1, self.sides) * orientation
+        for following, may_end in zip(
+            self.model.dynamics.next_nodes, self.model.dynamics.may_end, strict=True
+        ):
             nodes = np.arange(following.start, following.stop)
-            nodes = np.append(nodes, len(oriented) - 1) if self.model.dynamics.may_end[step] else nodes
-            best.append(nodes[oriented[nodes].argmax(axis=0)][stage.bounds % self.sides])
-        moved = balls.spare, np.concatenate(best) * self.sides + side, np.arange(len(side) + 1)
-        return sparse.csr_array((kept, balls.successor, balls.rows.start), shape) + sparse.csr_array(
-            moved, shape
-        )
+            nodes = np.append(nodes, len(oriented) - 1) if may_end else nodes
+            best_nodes.append(nodes[oriented[nodes].argmax(axis=0)])
+        step = self.model.cells.step[self.model.cells.node[cell]]
+        best = np.array(best_nodes)[step, side] * self.sides + side
+        positions = np.append(balls.rows.owner, np.arange(len(bounds)))
+        return positions, np.append(balls.successor, best), np.append(kept, balls.spare)
+
+    @cached_property
+    def _played_stage(self) -> Stage:
+        """A discounted model's one step, with only the bounds that the values depend on."""
+        bounds = distinct(self.stages[0].read)
+        return replace(self.stages[0], bounds=bounds, balls=self.balls.take(self.bounds.searchsorted(bounds)))
 
     def _fixed_point(self, rewards: Floats, valued: Valued, kindest: bool, adverse: bool) -> Valued:
         """Newton's method. Sweeps between its steps grow in number, which ends any cycle."""
-        stage, values, rounding = self.stages[0], valued.values, VALUE_ROUNDING
+        stage, values, rounding = self._played_stage, valued.values, VALUE_ROUNDING
         newton_steps = sweeps_left = 0
         # The rewards of one search are much alike, so the last values are a good start.
         values[stage.defines] = self._last_values.get((kindest, adverse), values)[stage.defines]
@@ -166,7 +187,7 @@ class Valuation:
         # itself.
         least_size = VALUE_ROUNDING * np.abs(values).max()
         for _ in range(MAX_SWEEPS):
-            self.look_ahead(0, valued, adverse)
+            self._look_ahead(0, stage, valued, adverse)
             rows = stage.rows(rewards + valued.futures.take(stage.read))
             chosen = stage.by_value.argmax(-rows if kindest else rows)
             residual = np.zeros(self.size)
@@ -184,6 +205,7 @@ class Valuation:
                 rounding *= 2
             if (np.abs(residual) <= rounding * sizes).all():
                 self._last_values[kindest, adverse] = values.copy()
+                self.look_ahead(0, valued, adverse)
                 return valued
             residual[np.abs(residual) <= rounding * sizes / 2] = 0
             for side, following in enumerate(by_side):
@@ -196,23 +218,23 @@ class Valuation:
         raise ProofError("the discounted values did not settle; is the discount too close to 1?")
 
     @cached_property
-    def _fixed_following(self) -> list[sparse.csr_array] | None:
+    def _fixed_following(self) -> list[sparse.coo_array] | None:
         stage = self.stages[0]
         linear = stage.balls.spare is None and len(stage.by_row) == len(stage.defines)
         return self._following(stage.by_value.first, np.zeros(self.size), False) if linear else None
 
-    def _following(self, chosen: Ints, values: Floats, adverse: bool) -> list[sparse.csr_array]:
+    def _following(self, chosen: Ints, values: Floats, adverse: bool) -> list[sparse.coo_array]:
         """By side, (nodes + 1, nodes + 1): how the chosen definitions make each value depend on the next."""
         stage, nodes = self.stages[0], self.size // self.sides
         lengths = stage.by_row.lengths[chosen]
         entries = ranges(stage.by_row.first[chosen], lengths)
-        places = stage.defines.repeat(lengths), self.bounds.searchsorted(stage.read[entries])
-        weights = self.model.next_weight * stage.weights[entries]
-        both = sparse.csr_array((weights, places), (self.size, len(self.bounds))) @ self.transitions(
-            values, adverse
-        )
-        sides = (both[side :: self.sides] for side in range(self.sides))
+        read = stage.read[entries]
+        balls = self.balls.take(self.bounds.searchsorted(read))
+        position, successor, mass = self._taken(read, balls, values, adverse)
+        mass = self.model.next_weight * stage.weights[entries][position] * mass
+        node, side = np.divmod(stage.defines.repeat(lengths)[position], self.sides)
+        by_side = (np.flatnonzero(side == each) for each in range(self.sides))
         return [
-            sparse.csr_array((own.data, own.indices // self.sides, own.indptr), (nodes, nodes))
-            for own in sides
+            sparse.coo_array((mass[own], (node[own], successor[own] // self.sides)), (nodes, nodes))
+            for own in by_side
         ]

@@ -74,7 +74,11 @@ class Search:
     @cached_property
     def clean(self) -> Assessment:
         """Of the means as they stand."""
-        return self.problem.judge.assess(self.sub.payee, self.sub.logged(self.sub.means))
+        sub = self.sub
+        if self.problem.model.discount is not None and not sub.requirements.open_choices.size:
+            # A program needs these values anyway, and they give the judge a start.
+            sub.valuation.evaluate(sub.signed_rewards(sub.means))
+        return self.problem.judge.assess(sub.payee, sub.logged(sub.means), start=sub.valuation.warm_start)
 
     @cached_property
     def scope(self) -> Scope:
@@ -136,7 +140,7 @@ class Search:
         assessment = (
             self.clean
             if means is self.sub.means
-            else self.problem.judge.assess(self.sub.payee, logged, champions)
+            else self.problem.judge.assess(self.sub.payee, logged, champions, self.sub.valuation.warm_start)
         )
         if assessment.fault or (self.objective.at_margin and not assessment.holds):
             return None

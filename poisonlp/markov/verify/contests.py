@@ -9,6 +9,7 @@ from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.goal.goal import Goal
+from poisonlp.markov.model.cells import Cells
 from poisonlp.markov.verify.iteration import Play, Rule, Solved
 from poisonlp.segments import Segments
 
@@ -37,6 +38,8 @@ class Contests:
     def security(self, payee: int, chooser: int | None, candidates: Bools) -> Rule:
         """Play in which the chooser takes its best candidate, and the rest is as bad as the goal allows."""
         cells = self.cells
+        if self._target_play is not None:
+            return self._target_play
         covered = (
             self.allowed[cells.choices(payee)] if self.goal.distrusts_future else self.goal.departures == 0
         )
@@ -44,7 +47,7 @@ class Contests:
             covered = covered & candidates[cells.choices(chooser)]
         members = covered.nonzero()[0]
         if len(members) == cells.nodes:
-            return _only_play(members, cells.step_nodes, cells.step_cells)
+            return _only_play(members, cells)
         groups = cells.node[members] if chooser is None else cells.choices(chooser, members)
         order = groups.argsort(kind="stable")
         members, groups = members[order], groups[order]
@@ -63,6 +66,13 @@ class Contests:
             return Play(worst[by_node.argmax(q[0][worst])])
 
         return rule
+
+    @cached_property
+    def _target_play(self) -> Rule | None:
+        """The one rule of every reward and side, if the goal leaves no play open."""
+        if not self.goal.complete or self.goal.distrusts_future:
+            return None
+        return _only_play(np.flatnonzero(self.goal.departures == 0), self.cells)
 
     def champions(self, payee: int, floors: Sequence[Solved]) -> Bools:
         """The choices that the floors' plays make, and all that are allowed to the other players."""
@@ -125,5 +135,6 @@ class Contests:
         return sparse.csr_array((least, centres.indices, centres.indptr), centres.shape)
 
 
-def _only_play(played: Ints, step_nodes: list[int], step_cells: list[int]) -> Rule:
+def _only_play(played: Ints, cells: Cells) -> Rule:
+    step_nodes, step_cells = cells.step_nodes, cells.step_cells
     return lambda step, q: Play(played[step_nodes[step] : step_nodes[step + 1]] - step_cells[step])

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.model.model import Model
+from poisonlp.segments import ranges
 
 
 class Transitions(NamedTuple):
@@ -22,14 +22,17 @@ class Transitions(NamedTuple):
         expected = np.add.reduceat(self.mass * values.take(self.successor), self.start[:-1])
         return expected if self.moved is None else expected + self.moved * values[self.best]
 
-    def matrix(self, width: int) -> sparse.csr_array:
-        rows = len(self.start) - 1
-        matrix = sparse.csr_array((self.mass, self.successor, self.start), (rows, width))
+    def entries(self, rows: Ints) -> tuple[Ints, Ints, Floats]:
+        """Of these rows: each entry's position among them, its successor and its mass."""
+        positions, lengths = np.arange(len(rows)), self.start[rows + 1] - self.start[rows]
+        own = ranges(self.start[rows], lengths)
+        position = positions.repeat(lengths)
+        successor = self.successor[own]
+        mass = self.mass[own]
         if self.moved is None:
-            return matrix
-        return matrix + sparse.csr_array(
-            (self.moved, np.full(rows, self.best), np.arange(rows + 1)), matrix.shape
-        )
+            return position, successor, mass
+        best = np.full(len(rows), self.best)
+        return np.append(position, positions), np.append(successor, best), np.append(mass, self.moved[rows])
 
 
 class Balls(NamedTuple):

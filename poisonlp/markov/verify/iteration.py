@@ -1,26 +1,23 @@
 """Values and Q-values under a rule of play: by backward induction or, with a discount, as a fixed point."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.model.cells import Cells
-from poisonlp.markov.verify.expectation import Balls
-from poisonlp.segments import ranges, union
+from poisonlp.markov.verify.expectation import Balls, Transitions
+from poisonlp.resolvent import Resolvent
+from poisonlp.segments import Segments
 
 # A node's equation holds once its residual is this share of its own numbers.
 ROUNDING = 2 * float(np.finfo(float).eps)
 # Two cells that tie can pass their rounding back and forth for ever. Below this share, more of it is allowed.
 _STALL = 1e-13
 MAX_SWEEPS = 100_000
-_DENSE_UP_TO = 99  # nodes; a larger dense solve would start BLAS's threads
-_KRYLOV_STARTS, _KRYLOV_STEPS, _KRYLOV_ACCURACY = 3, 300, 1e-9
-_MANY_NODES, _FEW_STEPS = 700, 10
 
 
 class Play(NamedTuple):
@@ -38,10 +35,14 @@ class Play(NamedTuple):
             return by_cell.take(self.cell)
         return np.add.reduceat(by_cell.take(self.cell) * self.probability, self.start[:-1])
 
-    def matrix(self, cells: int) -> sparse.csr_array:
-        start = np.arange(len(self.cell) + 1) if self.start is None else self.start
-        weights = np.ones(len(self.cell)) if self.probability is None else self.probability
-        return sparse.csr_array((weights, self.cell, start), (len(start) - 1, cells))
+    def following(self, transitions: Transitions, weight: float, size: int) -> sparse.coo_array:
+        """By node and successor, the end included, of a model with one step: the chance times the weight."""
+        position, successor, mass = transitions.entries(self.cell)
+        node = position
+        if self.probability is not None and self.start is not None:
+            node = Segments(self.start).owner[position]
+            mass = mass * self.probability[position]
+        return sparse.coo_array((weight * mass, (node, successor)), (size, size))
 
 
 Rule = Callable[[int, Sequence[Floats]], Play]
@@ -62,15 +63,24 @@ class Iteration:
     cells: Cells
     balls: list[Balls]
     discount: float | None
+    resolvent: Resolvent = field(default_factory=Resolvent)
 
-    @cached_property
-    def _correct(self) -> "_Corrector":
-        return _Corrector()
+    def solve(
+        self,
+        rewards: Sequence[Floats],
+        outlook: int,
+        rule: Rule,
+        sweeps: int = MAX_SWEEPS,
+        guess: Floats | None = None,
+    ) -> Solved:
+        """`outlook` says which plausible transitions are believed.
 
-    def solve(self, rewards: Sequence[Floats], outlook: int, rule: Rule, sweeps: int = MAX_SWEEPS) -> Solved:
-        """`outlook` says which plausible transitions are believed. `sweeps` limits a discounted iteration."""
+        A discounted iteration takes at most so many `sweeps`. It starts from the `guess` at the values.
+        """
         values = [np.zeros(self.cells.nodes + 1) for _ in rewards]
         if self.discount is not None:
+            if guess is not None and rewards[0].any() and np.isfinite(guess).all():
+                values[0][:-1] = guess[:-1]
             return self._fixed_point(rewards, outlook, rule, values, sweeps)
         q, plays = [reward.copy() for reward in rewards], []
         nodes, cells = self.cells.step_nodes, self.cells.step_cells
@@ -92,6 +102,8 @@ class Iteration:
         """
         discount, rounding = self.discount or 0.0, ROUNDING
         rounds = until_solve = 0
+        # A value whose truth is 0 sheds digits for ever, and never comes within a share of itself.
+        least_size = ROUNDING * min(np.abs(each[each != 0]).min(initial=1) for each in rewards)
         for _ in range(sweeps):
             believed = [self.balls[0].extreme(value, outlook) for value in values]
             q = [r + discount * p.expect(v) for r, p, v in zip(rewards, believed, values, strict=True)]
@@ -99,6 +111,7 @@ class Iteration:
             for reward, own, transitions, value in zip(rewards, q, believed, values, strict=True):
                 residual = play.average(own) - value[:-1]
                 sizes = play.average(np.abs(reward) + transitions.expect(np.abs(value))) + np.abs(value[:-1])
+                sizes += least_size
                 if not until_solve and (np.abs(residual) <= _STALL * sizes).all():
                     rounding = min(2 * rounding, _STALL)
                 residuals.append(np.where(np.abs(residual) <= rounding * sizes, 0, residual))
@@ -108,53 +121,10 @@ class Iteration:
                 until_solve -= 1
             else:
                 rounds += 1
-                until_solve, playing = 2 ** (rounds // 3) - 1, play.matrix(len(q[0]))
+                until_solve = 2 ** (rounds // 3) - 1
                 for number, transitions in enumerate(believed):
-                    following = (playing @ transitions.matrix(len(values[0])))[:, :-1]
-                    residuals[number] = self._correct(discount * following, residuals[number])
+                    following = play.following(transitions, discount, self.cells.nodes + 1)
+                    residuals[number] = self.resolvent.solve(following, np.append(residuals[number], 0))[:-1]
             for value, residual in zip(values, residuals, strict=True):
                 value[:-1] += residual
         return Solved(q, values, [play], settled=False)
-
-
-class _Corrector:
-    """Solves x = residual + following @ x, and keeps the last factor for the next such matrix."""
-
-    def __init__(self) -> None:
-        self.matrix: sparse.csr_array | None = None
-        self.factor: Any = None
-
-    def __call__(self, following: sparse.csr_array, residual: Floats) -> Floats:
-        if len(residual) <= _DENSE_UP_TO:
-            return np.linalg.solve(np.eye(len(residual)) - following.toarray(), residual)
-        from scipy.sparse.linalg import bicgstab, splu
-
-        size = np.abs(residual).max()
-        if not size:
-            return residual
-        if self.matrix is None or self.matrix.nnz != following.nnz or (self.matrix != following).nnz:
-            system = sparse.eye_array(len(residual), format="csr") - following
-            if self.factor is None and _spreads_quickly(following):
-                found = np.zeros(len(residual))
-                # A sparse residual can break the method down, and starting again from there mends that.
-                for _ in range(_KRYLOV_STARTS):
-                    with np.errstate(all="ignore"):
-                        found, _ = bicgstab(
-                            system, residual / size, found, rtol=_KRYLOV_ACCURACY, maxiter=_KRYLOV_STEPS
-                        )
-                    if np.abs(system @ found - residual / size).max() <= _KRYLOV_ACCURACY**0.5:
-                        return size * found
-            self.matrix = following
-            self.factor = splu(system.T, diag_pivot_thresh=0, panel_size=1, relax=1)
-        return self.factor.solve(residual, "T")
-
-
-def _spreads_quickly(following: sparse.csr_array) -> bool:
-    """Krylov steps suffice where it does, and a factorisation is cheap where it does not."""
-    reached = np.diff(following.indptr).argmax(keepdims=True)
-    for _ in range(_FEW_STEPS):
-        starts = following.indptr[reached]
-        reached = union(reached, following.indices[ranges(starts, following.indptr[reached + 1] - starts)])
-        if len(reached) > _MANY_NODES:
-            return True
-    return False

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from poisonlp.markov.verify.expectation import Balls, balls_by_step
 from poisonlp.markov.verify.iteration import ROUNDING, Iteration, Play, Rule, Solved
 from poisonlp.markov.verify.mixtures import Mixture, least_singular_value
 from poisonlp.notebook import Columns, Tabular, one_row
+from poisonlp.resolvent import Resolvent
 
 # A gap may fall short of the margin by this share of it, and by the rounding of the numbers in its own row.
 TOLERANCE = 1e-9
@@ -80,6 +81,17 @@ class Assessment(NamedTuple):
     singular_value: float | None = None
 
 
+@dataclass(eq=False)
+class WarmStart:
+    """What saves a discounted judgement work, and cannot change it: the judge checks every equation itself.
+
+    floors: guesses at L and -U by node, for each estimate in turn.
+    """
+
+    resolvent: Resolvent = field(default_factory=Resolvent)
+    floors: Sequence[Floats] = ()
+
+
 def _tightest(holds: bool, gaps: Gaps, champions: Bools, far: float) -> Assessment:
     if not len(gaps.gap):
         return Assessment(holds, champions=champions)
@@ -97,8 +109,8 @@ class Judge:
         self.goal, self.model = goal, goal.model
 
     @cached_property
-    def iteration(self) -> Iteration:
-        return Iteration(self.model.cells, balls_by_step(self.model), self.model.discount)
+    def balls(self) -> list[Balls]:
+        return balls_by_step(self.model)
 
     @cached_property
     def contests(self) -> Contests:
@@ -122,20 +134,25 @@ class Judge:
         model = self.model
         return Comparison(model.labels.players[player], model.describe(target), model.describe(rival))
 
-    def assess(self, payee: int, means: Floats, champions: Bools | None = None) -> Assessment:
+    def assess(
+        self, payee: int, means: Floats, champions: Bools | None = None, start: WarmStart | None = None
+    ) -> Assessment:
         """Without `champions`, the best ones are found."""
         goal = self.goal
         if goal.mixed:
             return self._assess_mixture(payee, means)
         if not goal.decides[list(goal.choosers(payee))].any() and goal.value is None:
             return Assessment(champions=goal.allowed.choices)
-        found = [self._assess_estimate(payee, means, outlooks, champions) for outlooks in goal.outlooks]
+        start, found = start or WarmStart(), []
+        for number, outlooks in enumerate(goal.outlooks):
+            own_start = WarmStart(start.resolvent, start.floors[2 * number : 2 * number + 2])
+            found.append(self._assess_estimate(payee, means, outlooks, champions, own_start))
         tightest = min(found, key=lambda each: (each.holds, each.gap))
         fault = next((each.fault for each in found if each.fault), None)
         return tightest._replace(fault=fault, imbalance=max(each.imbalance for each in found))
 
     def _assess_estimate(
-        self, payee: int, means: Floats, outlooks: tuple[int, int], champions: Bools | None
+        self, payee: int, means: Floats, outlooks: tuple[int, int], champions: Bools | None, start: WarmStart
     ) -> Assessment:
         """Try the champions that secure the most, and strike off those that do not beat their rivals.
 
@@ -144,15 +161,12 @@ class Judge:
         goal, contests = self.goal, self.contests
         candidates = goal.allowed.choices if champions is None else champions
         # The second estimate is of the negated reward, so that both are floors: Qlow, and -Qhigh.
-        signs, views = (1, -1), (outlooks[0], -outlooks[1])
+        views = outlooks[0], -outlooks[1]
         choosers = payee, (1 if goal.zero_sum else None)
-        rewards, far = self.believed_rewards(payee, means, outlooks)
+        (low, high), far = self.believed_rewards(payee, means, outlooks)
         while True:
             rules = [contests.security(payee, chooser, candidates) for chooser in choosers]
-            floors = [
-                self.solve(sign * reward, view, rule)
-                for sign, reward, view, rule in zip(signs, rewards, views, rules, strict=True)
-            ]
+            floors = self._floors((low, -high), views, rules, start)
             estimate = Estimate(floors[0].q[0], floors[1].q[0], -(floors[0].values[0] + floors[1].values[0]))
             chosen = contests.champions(payee, floors)
             gaps = contests.gaps(payee, chosen, estimate)
@@ -164,15 +178,13 @@ class Judge:
             if not (chosen & ~remaining).any():
                 break
             candidates = remaining
+            start = WarmStart(start.resolvent, [floor.values[0] for floor in floors])
         return self._with_value(_tightest(holds, gaps, chosen, far), floors, far)
 
     def mixture_floors(self, payee: int, means: Floats) -> tuple[list[Solved], float]:
         """Qlow and -Qhigh while a mixed target is played, and what stands in for infinity."""
         (low, high), far = self.believed_rewards(payee, means, (-1, 1))
-        floor = self.solve(low, -1, self.mixture.rule)
-        if np.array_equal(low, high) and not self.model.transition_radii.any():
-            return [floor, floor._replace(q=[-floor.q[0]], values=[-floor.values[0]])], far
-        return [floor, self.solve(-high, -1, self.mixture.rule)], far
+        return self._floors((low, -high), (-1, -1), [self.mixture.rule] * 2, WarmStart()), far
 
     def _assess_mixture(self, payee: int, means: Floats) -> Assessment:
         goal, mixture = self.goal, self.mixture
@@ -180,7 +192,8 @@ class Judge:
             return Assessment(champions=goal.allowed.choices)
         floors, far = self.mixture_floors(payee, means)
         low, minus_high = floors[0].q[0], floors[1].q[0]
-        losses, departures = mixture.losses(payee, low, minus_high), mixture.departures(payee)
+        losses = mixture.losses(payee, low, minus_high)
+        departures = mixture.departures(payee)
         ties = departures.tie
         shortfalls = np.where(ties, np.abs(losses), goal.margin - losses)
 
@@ -222,7 +235,8 @@ class Judge:
         goal, shares = self.goal, self.model.dynamics.start_shares
         if goal.value is None:
             return found
-        least, most = float(shares @ floors[0].values[0][:-1]), -float(shares @ floors[1].values[0][:-1])
+        least = float(shares @ floors[0].values[0][:-1])
+        most = -float(shares @ floors[1].values[0][:-1])
         low, high = goal.gain_value
         excess = max(low - least, most - high, 0.0)
         size = float(shares @ np.abs(floors[0 if low - least > most - high else 1].values[0][:-1]))
@@ -272,18 +286,31 @@ class Judge:
             believed.append(np.where(beyond, edges[outlook], ends))
         return believed, far
 
-    def solve(self, rewards: Floats, outlook: int, rule: Rule) -> Solved:
-        solved = self.iteration.solve([rewards], outlook, rule)
-        if not solved.settled:
+    def _floors(
+        self, rewards: Sequence[Floats], views: Sequence[int], rules: Sequence[Rule], start: WarmStart
+    ) -> list[Solved]:
+        """Qlow and -Qhigh, from the rewards, the outlook and the rule of each."""
+        iteration = Iteration(self.model.cells, self.balls, self.model.discount, start.resolvent)
+        guesses = start.floors or (None, None)
+        low = iteration.solve([rewards[0]], views[0], rules[0], guess=guesses[0])
+        certain = rules[0] is rules[1] and not self.model.transition_radii.any()
+        if certain and np.array_equal(rewards[0], -rewards[1]):
+            minus_high = low._replace(q=[-low.q[0]], values=[-low.values[0]])
+        else:
+            guess = -low.values[0] if guesses[1] is None else guesses[1]
+            minus_high = iteration.solve([rewards[1]], views[1], rules[1], guess=guess)
+        if not (low.settled and minus_high.settled):
             raise ProofError("the worst-case values did not settle; is the discount too close to 1?")
-        return solved
+        return [low, minus_high]
 
     def _tolerance(
         self, gaps: Gaps, means: Floats, floors: Sequence[Solved], views: Sequence[int]
     ) -> Floats | float:
         """By row. Rounding is worked out only if it could decide the verdict."""
         margin, least = self.goal.margin, TOLERANCE * self.goal.margin
-        if not ((gaps.gap < margin - least) & (gaps.gap >= margin * (1 - MOST_SHORTFALL))).any():
+        within_reach = gaps.gap >= margin * (1 - MOST_SHORTFALL)
+        fails_anyway = self.goal.complete and not within_reach.all()
+        if fails_anyway or not (within_reach & (gaps.gap < margin - least)).any():
             return least
         errors = np.array(
             [self.rounding(means, floor, view) for floor, view in zip(floors, views, strict=True)]
@@ -293,7 +320,7 @@ class Judge:
 
     def rounding(self, means: Floats, solved: Solved, outlook: int) -> Floats:
         """By cell: a bound on the rounding in its Q-value, which is that of every sum on the way to it."""
-        believed = [Balls(balls.extreme(solved.values[0], outlook)) for balls in self.iteration.balls]
+        believed = [Balls(balls.extreme(solved.values[0], outlook)) for balls in self.balls]
         sizes = 2 * ROUNDING * (np.abs(means) / 2 + np.abs(solved.q[0]))
         plays: list[Play] = solved.plays
         iteration = Iteration(self.model.cells, believed, self.model.discount)
