@@ -19,12 +19,19 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 signed = cast(Callable[[Any], int], np.int64)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: bool) -> Function:
     """Compile on first call, release the GIL, and cache on disk where a folder can be written."""
     try:
-        return cast(Function, _compile(cache=True)(function))
+        return cast(Function, _compile(cache=True, **options)(function))
     except RuntimeError:
-        return cast(Function, _compile(cache=False)(function))
+        return cast(Function, _compile(cache=False, **options)(function))
+
+
+def inner_kernel(function: Function) -> Function:
+    """A kernel that makes no array, and gets none from a call. So it need not count references to them,
+    which on a tuple of arrays takes longer than a short loop.
+    """
+    return kernel(function, _nrt=False)
 
 
 @cache

@@ -1,46 +1,31 @@
-"""Multifrontal Cholesky factorisation of the reduced matrix, with LAPACK on the larger panels.
+"""Multifrontal Cholesky factorisation of the reduced matrix.
 
 Eliminating a panel's columns leaves a dense update to the rows below them, which its parent takes up. Updates
-wait on two stacks, by the parity of their depth in the tree, so that none is ever moved. Panels and updates
-are stored by rows, so Fortran reads their lower triangles as upper ones.
+wait on two stacks, by the parity of their depth in the tree, so that none is ever moved.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite.binding import add_symbol
-from numba import types
-from numba.extending import get_cython_function_address
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.jit import kernel, signed, unsigned
+from poisonlp.jit import inner_kernel, kernel, signed, unsigned
+from poisonlp.lp.structured.addresses import Panels, find_addresses
 from poisonlp.lp.structured.elimination import Factors
 from poisonlp.lp.structured.layout import Indices, Layout, Lists
-from poisonlp.lp.structured.schur import Addresses, Panels, assemble_schur, find_lines
+from poisonlp.lp.structured.panel import factor_panel, find_update
+from poisonlp.lp.structured.schur import assemble_schur
 from poisonlp.lp.structured.symbolic import Ordering, find_panels
 from poisonlp.lp.watch import Watch
 
-
-def _routine(library: str, name: str, arguments: int) -> Any:
-    # A named symbol, unlike a pointer, lets the compiled caller be cached.
-    add_symbol(f"poisonlp_{name}", get_cython_function_address(f"scipy.linalg.cython_{library}", name))
-    return types.ExternalFunction(f"poisonlp_{name}", types.void(*[types.voidptr] * arguments))
-
-
-_dpotrf = _routine("lapack", "dpotrf", 5)
-_dtrsm = _routine("blas", "dtrsm", 11)
-_dsyrk = _routine("blas", "dsyrk", 10)
-_LETTERS = np.frombuffer(b"LUTN", np.uint8).copy()
 # A kernel cannot be interrupted, so about this many operations run between two looks at the clock.
 _WORK_PER_CALL = 1e9
-# Below this many operations, calling LAPACK takes longer than plain loops.
-_LAPACK_FROM = 1_500
 
 
 class _Tree(NamedTuple):
     """child, sibling: linked lists of panels. update_at: where each one's update waits in `stack`.
 
-    relative: aligned with the panels' rows, each row's position among its parent's.
+    relative: aligned with the panels' rows, each row's position among its parent's. sizes: scratch.
     """
 
     child: Ints
@@ -48,14 +33,15 @@ class _Tree(NamedTuple):
     update_at: Ints
     relative: Indices
     stack: Floats
+    sizes: Ints
 
 
 class CholeskySystem:
     def __init__(self, layout: Layout, support: Lists, ordering: Ordering, watch: Watch) -> None:
-        ranked, self.panels, parent = find_panels(support, ordering)
-        self.addresses = Addresses(ordering.rank, ranked, find_lines(ranked, self.panels))
+        self.panels, parent = find_panels(support, ordering)
+        self.addresses = find_addresses(layout, support, ordering.rank, self.panels)
         self.tree = _plan(self.panels, parent)
-        self.layout, self.watch = layout, watch
+        self.layout, self.rank, self.watch = layout, ordering.rank, watch
         self.matrix = np.empty(self.panels.start[-1])
         self.scratch = np.empty((2, layout.shared))
         work = (np.diff(self.panels.start) * np.diff(self.panels.rows.start)).cumsum()
@@ -63,7 +49,7 @@ class CholeskySystem:
 
     def factorise(self, factors: Factors, regularisation: float, shift: float) -> bool:
         """`shift` is added to the diagonal, relatively."""
-        assemble_schur(self.layout, factors, self.panels, self.addresses, regularisation, self.matrix)
+        assemble_schur(self.layout, factors, self.addresses, regularisation, self.matrix)
         return all(
             not self.watch.expired and _factorise(self.panels, self.tree, self.matrix, first, last, shift)
             for first, last in zip(self.batches[:-1], self.batches[1:], strict=True)
@@ -71,10 +57,10 @@ class CholeskySystem:
 
     def solve(self, vector: Floats, energy: float, imbalance: float) -> None:
         """Overwrite the vector with the solution, which meets any tolerance."""
-        _substitute(self.panels, self.matrix, self.addresses.rank, vector, *self.scratch)
+        _substitute(self.panels, self.matrix, self.rank, vector, *self.scratch)
 
 
-@kernel
+@inner_kernel
 def _shape(panels: Panels, panel: int) -> tuple[int, int]:
     """The panel's columns, and the rows below them."""
     width = signed(panels.first[panel + 1] - panels.first[panel])
@@ -110,32 +96,32 @@ def _plan(panels: Panels, parent: Ints) -> _Tree:
             for k in range(rows.start[below], rows.start[below + 1]):
                 relative[k] = position[rows.item[k]]
             below = sibling[below]
-    return _Tree(child, sibling, update_at + parity * peaks[0], relative, np.empty(peaks.sum() + 1))
+    return _Tree(
+        child,
+        sibling,
+        update_at + parity * peaks[0],
+        relative,
+        np.empty(peaks.sum() + 1),
+        np.zeros(4, np.int32),
+    )
 
 
-@kernel
+@inner_kernel
 def _factorise(panels: Panels, tree: _Tree, matrix: Floats, first: int, last: int, shift: float) -> bool:
-    letters = _LETTERS.copy()
-    scalars = np.array([1.0, -1.0, 0.0])
-    numbers = np.zeros(3, np.int32)
     for panel in range(first, last):
         width, height = _shape(panels, panel)
         block, update = matrix[panels.start[panel] :], tree.stack[tree.update_at[panel] :]
         for j in range(width):
             block[j * (width + 1)] *= 1 + shift
         _take_up_children(panels, tree, panel, block, False)
-        if width * (width + height) ** 2 < _LAPACK_FROM or width == 1:
-            positive = _eliminate_by_loops(block, update, unsigned(width), unsigned(height))
-        else:
-            numbers[0], numbers[1] = width, height
-            positive = _eliminate_by_lapack(block, update, numbers, letters, scalars)
-        if not positive:
+        if not factor_panel(block, width, width + height, tree.sizes):
             return False
+        find_update(block[width * width :], width, height, update, tree.sizes)
         _take_up_children(panels, tree, panel, update, True)
     return True
 
 
-@kernel
+@inner_kernel
 def _take_up_children(panels: Panels, tree: _Tree, panel: int, target: Floats, into_update: bool) -> None:
     """Add the part of the children's updates that falls in the panel's own columns, or else the rest."""
     width, height = _shape(panels, panel)
@@ -155,55 +141,7 @@ def _take_up_children(panels: Panels, tree: _Tree, panel: int, target: Floats, i
         child = tree.sibling[child]
 
 
-@kernel
-def _eliminate_by_loops(block: Floats, update: Floats, width: int, height: int) -> bool:
-    one = unsigned(1)
-    for j in range(width):
-        own, inverse = j * width, 0.0
-        for i in range(j, width + height):
-            row = i * width
-            total = block[row + j]
-            for k in range(j):
-                total -= block[row + k] * block[own + k]
-            if i == j:
-                if not total > 0:
-                    return False
-                inverse = 1 / np.sqrt(total)
-            block[row + j] = total * inverse
-    below = width * width
-    for i in range(height):
-        line, row = i * height, below + i * width
-        lead = -block[row]
-        for j in range(i + one):
-            update[line + j] = lead * block[below + j * width]
-        for k in range(one, width):
-            lead = block[row + k]
-            for j in range(i + one):
-                update[line + j] -= lead * block[below + j * width + k]
-    return True
-
-
-@kernel
-def _eliminate_by_lapack(
-    block: Floats, update: Floats, numbers: Ints, letters: Ints, scalars: Floats
-) -> bool:
-    """numbers: the width, the height, and room for LAPACK's verdict. Fortran takes everything by address."""
-    left = letters.ctypes
-    upper = letters[1:].ctypes
-    transposed = letters[2:].ctypes
-    plain = letters[3:].ctypes
-    one, minus_one, zero = scalars.ctypes, scalars[1:].ctypes, scalars[2:].ctypes
-    width = numbers.ctypes
-    height = numbers[1:].ctypes
-    below = block[signed(numbers[0]) ** 2 :].ctypes
-    _dpotrf(upper, width, block.ctypes, width, numbers[2:].ctypes)
-    if numbers[1]:
-        _dtrsm(left, upper, transposed, plain, width, height, one, block.ctypes, width, below, width)
-        _dsyrk(upper, transposed, height, width, minus_one, below, width, zero, update.ctypes, height)
-    return numbers[2] == 0
-
-
-@kernel
+@inner_kernel
 def _substitute(
     panels: Panels, matrix: Floats, rank: Indices, vector: Floats, x: Floats, gathered: Floats
 ) -> None:
@@ -218,7 +156,7 @@ def _substitute(
             total = x[first + i]
             for j in range(i):
                 total -= matrix[line + j] * x[first + j]
-            x[first + i] = total / matrix[line + i]
+            x[first + i] = total * matrix[line + i]
             line += width
         for k in range(top + width, unsigned(rows.start[panel + 1])):
             total = 0.0
@@ -241,7 +179,7 @@ def _substitute(
         for back in range(width):
             i = width - back - unsigned(1)
             line = unsigned(panels.start[panel]) + i * width
-            value = x[first + i] = gathered[i] / matrix[line + i]
+            value = x[first + i] = gathered[i] * matrix[line + i]
             for j in range(i):
                 gathered[j] -= value * matrix[line + j]
     for variable in range(len(rank)):

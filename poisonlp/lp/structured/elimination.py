@@ -6,8 +6,6 @@ Each pair has a weight D = dual / slack and a right side e, with d(dual) = e - D
    price is its rows' duals summed, and leaves a Laplacian on the term's hinges;
 2. a local variable leaves the same, with no gradient;
 3. a group's rows leaves G' M⁻¹ G, where M = diag(1 / D) + Σ compliance·column·column'.
-
-M is factored by positive rank-one updates, which lose no digits when its weights differ by 1e20.
 """
 
 from typing import NamedTuple
@@ -16,6 +14,7 @@ import numpy as np
 
 from poisonlp.arrays import Floats
 from poisonlp.jit import kernel
+from poisonlp.lp.structured.groups import GroupFactors, factor_groups, solve_groups
 from poisonlp.lp.structured.layout import Layout, Rows
 
 
@@ -37,16 +36,14 @@ class Residuals(NamedTuple):
 class Factors(NamedTuple):
     """weight: by pair. resistance: by row, 1 / weight. compliance: by flexible column.
 
-    lower, pivot: each group's M = L·diag(1 / pivot)·L'.
     stiffness, gradient: by hinge, once its w is gone. softness, excess: by term, 1 / Σ stiffness and the
     spare mass that the w do not take up. The rest is scratch, since fresh pages are slow.
     """
 
+    groups: GroupFactors
     weight: Floats
     resistance: Floats
     compliance: Floats
-    lower: Floats
-    pivot: Floats
     stiffness: Floats
     gradient: Floats
     softness: Floats
@@ -60,8 +57,8 @@ class Factors(NamedTuple):
 def allocate(layout: Layout, pairs: int) -> Factors:
     rows, hinges, terms = len(layout.limit), len(layout.mass.value), len(layout.spare)
     columns = len(layout.flexible.start) - 1
-    sizes = pairs, rows, columns, layout.triangle[-1], rows, hinges, hinges, terms, terms, terms, terms
-    return Factors(*map(np.zeros, (*sizes, rows, rows)))
+    sizes = pairs, rows, columns, hinges, hinges, terms, terms, terms, terms
+    return Factors(GroupFactors.empty(layout.groups), *map(np.zeros, (*sizes, rows, rows)))
 
 
 @kernel
@@ -155,16 +152,10 @@ def factor(
         compliance[j] = 1 / (of_lower[j] + of_upper[j] + curvature[j] + local_regularisation)
     _factor_terms(layout, factors, compliance[len(curvature) :])
 
-    columns, pivot = layout.flexible, factors.pivot
+    pivot = factors.groups.pivot
     for i in range(len(pivot)):
         pivot[i] = resistance[i] + row_regularisation
-    for j in range(len(compliance)):
-        k = columns.start[j]
-        if columns.start[j + 1] - k == 1:
-            pivot[columns.column[k]] += compliance[j] * columns.value[k] ** 2
-    _factor_groups(layout, factors)
-    for i in range(len(pivot)):
-        pivot[i] = 1 / pivot[i]
+    factor_groups(layout.groups, layout.flexible, compliance, factors.groups)
 
 
 @kernel
@@ -190,56 +181,6 @@ def _factor_terms(layout: Layout, factors: Factors, compliance: Floats) -> None:
         compliance[t] += excess[t] ** 2 * softness
         for k in range(start[t], start[t + 1]):
             gradient[k] -= excess[t] * softness * stiffness[k]
-
-
-@kernel
-def _factor_groups(layout: Layout, factors: Factors) -> None:
-    columns, tying, lower, pivot = layout.flexible, layout.tying, factors.lower, factors.pivot
-    if not len(lower):
-        return
-    lower[:] = 0
-    column = factors.by_row
-    column[:] = 0
-    for group in range(len(layout.group_start) - 1):
-        first, last = layout.group_start[group], layout.group_start[group + 1]
-        for position in range(tying.start[group], tying.start[group + 1]):
-            j = tying.item[position]
-            for k in range(columns.start[j], columns.start[j + 1]):
-                column[columns.column[k]] = columns.value[k]
-            scale, place = factors.compliance[j], layout.triangle[group]
-            for i in range(first, last):
-                lead, column[i] = column[i], 0.0
-                if lead != 0:
-                    updated = pivot[i] + scale * lead * lead
-                    ratio, gain = pivot[i] / updated, scale * lead / updated
-                    scale, pivot[i] = scale * ratio, updated
-                    for below in range(i + 1, last):
-                        entry, at = column[below], place + below - i - 1
-                        column[below] = entry - lead * lower[at]
-                        lower[at] = ratio * lower[at] + gain * entry
-                place += last - i - 1
-
-
-@kernel
-def solve_groups(layout: Layout, factors: Factors, rows: Floats) -> None:
-    """Overwrite `rows` with M⁻¹·rows."""
-    lower, pivot, place = factors.lower, factors.pivot, 0
-    groups = len(layout.group_start) - 1 if len(lower) else 0
-    for group in range(groups):
-        last = layout.group_start[group + 1]
-        for i in range(layout.group_start[group], last - 1):
-            value = rows[i]
-            for below in range(i + 1, last):
-                rows[below] -= lower[place] * value
-                place += 1
-    for i in range(len(rows)):
-        rows[i] *= pivot[i]
-    for group in range(groups - 1, -1, -1):
-        last = layout.group_start[group + 1]
-        for i in range(last - 2, layout.group_start[group] - 1, -1):
-            place -= last - i - 1
-            for below in range(i + 1, last):
-                rows[i] -= lower[place + below - i - 1] * rows[below]
 
 
 @kernel
@@ -277,7 +218,7 @@ def condense(layout: Layout, factors: Factors, right: Floats, residuals: Residua
     add_product(layout.uses, offsets, rows)
     for i in range(len(duals)):
         duals[i] = -rows[i]
-    solve_groups(layout, factors, duals)
+    solve_groups(layout.groups, factors.groups, duals)
     add_transposed_product(layout.direct, duals, dx)
     prices = _term_prices(layout, factors, duals)
     stiffness = factors.stiffness
@@ -306,7 +247,7 @@ def expand(layout: Layout, factors: Factors, right: Floats, step: Iterate) -> No
     rows = factors.right_side
     add_product(layout.direct, dx, rows)
     add_product(layout.uses, changes, rows)
-    solve_groups(layout, factors, rows)
+    solve_groups(layout.groups, factors.groups, rows)
 
     dz, local, compliance = dx[layout.shared :], layout.local, factors.compliance
     for k in range(len(local.value)):

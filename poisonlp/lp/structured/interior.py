@@ -28,6 +28,10 @@ LEAST_SHIFT, MOST_SHIFT = 1e-15, 1e-4
 FEW_CORRECTORS, MANY_CORRECTORS, DEAR_FACTOR = 2, 4, 1_000
 # A term has many hinges and few that matter, so at full weight they would bend the central path.
 HINGE_IMPORTANCE = 0.3
+# Every slack·dual at the start. Programs are scaled so that moves and their costs are about 1.
+FIRST_PRODUCT = 0.25
+# A corrector leaves alone the products from the goal up to this many times it.
+_LOOSEST_PRODUCT = 100
 # Duals this large may be on their way to a ray that proves infeasibility.
 RAY_FROM = 1e4
 # A claim that was not good enough is followed by one with this share of its error.
@@ -86,7 +90,7 @@ class _Method:
         self._measure()
         guess = self.program.dual_guess[self.order]
         slack[: len(guess)] = np.maximum(np.abs(self.residuals.primal), 0.3) / np.sqrt(guess)
-        dual[:] = 0.5 * self.importance / slack
+        dual[:] = FIRST_PRODUCT * self.importance / slack
         slack[self.layout.equalities] = 0
 
     def claim(self) -> Claim:
@@ -258,12 +262,13 @@ def _recentre(
     dual_length: float,
     right: Floats,
 ) -> None:
-    """Pull the products that a longer step would leave far from the goal back to within a factor of ten."""
+    """Pull the products that a longer step would leave below the goal, or far above it, toward it."""
     slack, dual = iterate.slack, iterate.dual
     for i in range(len(slack)):
         product = (slack[i] + primal_length * step.slack[i]) * (dual[i] + dual_length * step.dual[i])
         own = goal * importance[i]
-        right[i] += max(min(max(product, 0.1 * own), 10 * own) - product, -10 * own) / slack[i]
+        most = _LOOSEST_PRODUCT * own
+        right[i] += max(min(max(product, own), most) - product, -most) / slack[i]
 
 
 @kernel

@@ -13,9 +13,10 @@ from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.jit import kernel, unsigned
+from poisonlp.lp.structured.addresses import Panels, find_addresses
 from poisonlp.lp.structured.elimination import Factors
-from poisonlp.lp.structured.layout import Indices, Layout, Lists, renumbered, sort_few
-from poisonlp.lp.structured.schur import Addresses, Panels, assemble_schur, find_lines
+from poisonlp.lp.structured.layout import Indices, Layout, Lists, sort_few
+from poisonlp.lp.structured.schur import assemble_schur
 from poisonlp.lp.structured.symbolic import adjacency
 from poisonlp.lp.watch import Watch
 
@@ -46,12 +47,9 @@ class IterativeSystem:
         self.start = lower.indptr.astype(np.uint32)
         self.index = lower.indices.astype(np.uint32)
         columns = np.arange(size + 1, dtype=np.uint32)
-        self.panels = Panels(
-            columns, columns[:-1], Lists(self.start, self.index), lower.indptr.astype(np.int64)
-        )
+        panels = Panels(columns, columns[:-1], Lists(self.start, self.index), lower.indptr.astype(np.int64))
         rank = self.order.argsort().astype(np.uint32)
-        ranked = renumbered(support, rank)
-        self.addresses = Addresses(rank, ranked, find_lines(ranked, self.panels))
+        self.addresses = find_addresses(layout, support, rank, panels)
         self.layout, self.watch = layout, watch
         room = 2, max(ENTRIES_PER_VARIABLE * size, 2 * lower.nnz)
         self.factor = _Factor(
@@ -64,7 +62,7 @@ class IterativeSystem:
         self.steps, self.factor_work = 0, 1
 
     def factorise(self, factors: Factors, regularisation: float, shift: float) -> bool:
-        assemble_schur(self.layout, factors, self.panels, self.addresses, regularisation, self.values)
+        assemble_schur(self.layout, factors, self.addresses, regularisation, self.values)
         self.values[self.start[:-1]] *= 1 + shift
         if self.spread.size:
             samples = self.random.standard_normal((_SAMPLES, len(self.guess)))

@@ -35,12 +35,26 @@ class Lists(NamedTuple):
     item: Indices
 
 
+class Groups(NamedTuple):
+    """start: each group's first row. tying: by group, the flexible columns that enter several of its rows.
+
+    chains: the groups whose tying columns are all multiples of one. tie: by row, that column, or else 0.
+    triangles: the other groups of several rows. triangle: by group, where its triangular factor is stored.
+    """
+
+    start: Indices
+    tying: Lists
+    chains: Indices
+    tie: Floats
+    triangles: Indices
+    triangle: Ints
+
+
 class Layout(NamedTuple):
     """direct, local, uses and mass are the program's matrices.
 
     A flexible column is a local variable or, numbered after those, a term. `flexible` holds their rows.
-    tying: by group, the flexible columns that enter several of its rows. terms: by group.
-    triangle: where each group's triangular factor is stored.
+    terms: by group.
     """
 
     cost: Floats
@@ -54,9 +68,7 @@ class Layout(NamedTuple):
     mass: Rows
     spare: Floats
     soft: Indices
-    group_start: Indices
-    triangle: Ints
-    tying: Lists
+    groups: Groups
     terms: Lists
     shared: int
 
@@ -85,6 +97,7 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
         placed = _bucket(groups, chosen.astype(np.uint32), np.zeros(len(chosen)), len(sizes))
         return Lists(placed.start, placed.column)
 
+    tying = by_group(np.flatnonzero(np.diff(flexible.start) > 1), 0)
     layout = Layout(
         cost=program.cost,
         curvature=program.curvature,
@@ -97,13 +110,40 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
         mass=_rows(program.terms.mass, np.arange(columns - locals_)),
         spare=program.terms.spare,
         soft=program.terms.soft.astype(np.uint32),
-        group_start=starts.astype(np.uint32),
-        triangle=np.append(0, (sizes * (sizes - 1) // 2).cumsum()),
-        tying=by_group(np.flatnonzero(np.diff(flexible.start) > 1), 0),
+        groups=_classified(starts.astype(np.uint32), tying, flexible),
         terms=by_group(np.arange(columns - locals_), locals_),
         shared=program.shared,
     )
     return layout, order
+
+
+def _classified(start: Indices, tying: Lists, flexible: Rows) -> Groups:
+    tie, sizes = np.zeros(start[-1]), np.diff(start).astype(np.int64)
+    _find_ties(start, tying, flexible, tie)
+    chained = tie[start[:-1]] != 0
+    entries = np.where(chained, 0, sizes * (sizes - 1) // 2)
+    chains, triangles = (np.flatnonzero(each).astype(np.uint32) for each in (chained, entries))
+    return Groups(start, tying, chains, tie, triangles, np.append(0, entries.cumsum()))
+
+
+@kernel
+def _find_ties(start: Indices, tying: Lists, flexible: Rows, tie: Floats) -> None:
+    """Fill in each chain's column, scaled to start with 1."""
+    value = flexible.value
+    for group in range(len(start) - 1):
+        size, first = start[group + 1] - start[group], tying.start[group]
+        if size == 1:
+            continue
+        lead, parallel = flexible.start[tying.item[first]], True
+        for j in tying.item[first : tying.start[group + 1]]:
+            own = flexible.start[j]
+            parallel &= flexible.start[j + 1] - own == size
+            for k in range(size if parallel else 0):
+                parallel &= (
+                    value[own + k] != 0 and value[own + k] * value[lead] == value[lead + k] * value[own]
+                )
+        for k in range(size if parallel else 0):
+            tie[start[group] + k] = value[lead + k] / value[lead]
 
 
 @kernel
@@ -174,12 +214,14 @@ def sort_few(values: Indices) -> None:
 @kernel
 def supports(layout: Layout) -> Lists:
     """The shared variables that each group touches, in no order."""
-    direct, mass, groups = layout.direct, layout.mass, len(layout.group_start) - 1
+    direct, mass, groups = layout.direct, layout.mass, len(layout.groups.start) - 1
     start = np.zeros(groups + 1, np.uint32)
     found = np.empty(len(direct.row) + len(mass.row) + 1, np.uint32)
     last_seen, count = np.full(layout.shared, -1), 0
     for group in range(groups):
-        for k in range(direct.start[layout.group_start[group]], direct.start[layout.group_start[group + 1]]):
+        for k in range(
+            direct.start[layout.groups.start[group]], direct.start[layout.groups.start[group + 1]]
+        ):
             found[count] = direct.column[k]
             count += last_seen[direct.column[k]] != group
             last_seen[direct.column[k]] = group

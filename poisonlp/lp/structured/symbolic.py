@@ -11,18 +11,20 @@ from scipy import sparse
 
 from poisonlp.arrays import Ints
 from poisonlp.jit import kernel, signed
-from poisonlp.lp.structured.layout import Indices, Lists, renumbered, sort_few
-from poisonlp.lp.structured.schur import Panels
+from poisonlp.lp.structured.addresses import Panels
+from poisonlp.lp.structured.layout import Indices, Lists, sort_few
 
 # Work is counted in the operations of dense linear algebra. One entry of the factor costs this many besides,
 # in being moved and used by the solves.
 _WORK_PER_ENTRY = 250
-# The work of finding an order, for each entry of the matrix.
-_MINIMUM_DEGREE_WORK, _DISSECTION_WORK = 4_000, 20_000
+# The work of finding an order, for each entry of the matrix. Before those are counted, a few groups are
+# expected to share each one.
+_MINIMUM_DEGREE_WORK, _DISSECTION_WORK, _GRAPH_WORK = 4_000, 12_000, 1_000
 # About how many factorisations a solve takes, and the share of their work that a better order may save.
 _FACTORISATIONS, _HOPED_SAVING = 20, 0.3
-# Minimum degree takes minutes on a graph in which a search finds this many variables at one distance.
-_WIDE = 3_000
+# The variables at one distance from another end up in a dense block. Where factoring that takes this much
+# work for each entry of the matrix, minimum degree is slow and its order is poor.
+_SEPARATOR_WORK = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,60 +61,49 @@ def matrix_entries(support: Lists) -> float:
     return float(np.square(np.diff(support.start), dtype=float).sum())
 
 
-def _touched(support: Lists, size: int) -> sparse.csr_array:
-    entries = np.ones(len(support.item), bool), support.item.view(np.int32), support.start.view(np.int32)
-    return sparse.csr_array(entries, (len(support.start) - 1, size))
-
-
 def adjacency(support: Lists, size: int) -> sparse.csr_array:
     """Where the reduced matrix can be nonzero."""
-    touched = _touched(support, size)
+    entries = np.ones(len(support.item), bool), support.item.view(np.int32), support.start.view(np.int32)
+    touched = sparse.csr_array(entries, (len(support.start) - 1, size))
     return touched.T.tocsr() @ touched + sparse.eye_array(size, dtype=bool, format="csr")
 
 
 def best_ordering(support: Lists, size: int, affordable: float) -> Ordering:
-    """Try ever dearer methods while they may repay their work. `affordable` is another method's work."""
-    best = Ordering.of(support, np.arange(size))
-    entries = matrix_entries(support)
-    graph = None
-    for find, work in ((_minimum_degree, _MINIMUM_DEGREE_WORK), (_nested_dissection, _DISSECTION_WORK)):
-        if not entries or work * entries > _FACTORISATIONS * _HOPED_SAVING * min(best.work, affordable):
-            break
-        if find is _minimum_degree and _widest_level(support, _memberships(support, size)) > _WIDE:
-            continue
-        if graph is None:
-            graph, sparse_ones, dense_ones = _without_dense_rows(adjacency(support, size))
-            entries = graph.nnz
-        if not entries > len(sparse_ones):
-            break
-        rank = np.empty(size, int)
-        rank[sparse_ones], rank[dense_ones] = find(graph), np.arange(len(sparse_ones), size)
-        best = min(best, Ordering.of(support, rank), key=lambda ordering: ordering.work)
-    return best
+    """The given order, or a better one if the search may repay its work.
 
-
-def _memberships(support: Lists, size: int) -> Lists:
-    """The groups that touch each variable."""
-    by_variable = _touched(support, size).tocsc()
-    return Lists(by_variable.indptr.astype(np.uint32), by_variable.indices.astype(np.uint32))
+    `affordable` is another method's work.
+    """
+    given, entries = Ordering.of(support, np.arange(size)), matrix_entries(support)
+    budget = _FACTORISATIONS * _HOPED_SAVING * min(given.work, affordable)
+    if not 0 < _GRAPH_WORK * entries <= budget:
+        return given
+    graph, sparse_ones, dense_ones = _without_dense_rows(adjacency(support, size))
+    find, work = _minimum_degree, _MINIMUM_DEGREE_WORK
+    if _widest_level(graph.indptr, graph.indices) ** 3 > _SEPARATOR_WORK * graph.nnz:
+        find, work = _nested_dissection, _DISSECTION_WORK
+    if graph.nnz <= len(sparse_ones) or work * graph.nnz > budget:
+        return given
+    rank = np.empty(size, int)
+    rank[sparse_ones], rank[dense_ones] = find(graph), np.arange(len(sparse_ones), size)
+    return min(given, Ordering.of(support, rank), key=lambda ordering: ordering.work)
 
 
 @kernel
-def _widest_level(support: Lists, groups: Lists) -> int:
-    """Of a breadth-first search from the middle variable. It passes through none that is everywhere."""
-    size = len(groups.start) - 1
-    queue, seen = np.empty(size, np.uint32), np.zeros(size, np.bool_)
-    queue[0], seen[size // 2] = size // 2, True
-    first, last, widest = 0, 1, 1
-    while first < last and widest <= _WIDE:
-        level_end = last
-        for variable in queue[first:level_end]:
-            own = groups.item[groups.start[variable] : groups.start[variable + 1]]
-            for group in own[: 0 if len(own) > _WIDE else len(own)]:
-                for other in support.item[support.start[group] : support.start[group + 1]]:
-                    if not seen[other]:
-                        queue[last], seen[other], last = other, True, last + 1
-        first, widest = level_end, max(widest, last - level_end)
+def _widest_level(start: Ints, neighbour: Ints) -> int:
+    """The most variables at one distance in a breadth-first search of each part of the graph."""
+    size = len(start) - 1
+    queue, seen = np.empty(size, np.int64), np.zeros(size, np.bool_)
+    first = last = widest = 0
+    for root in range(size):
+        if not seen[root]:
+            queue[last], seen[root], last = root, True, last + 1
+        while first < last:
+            level_end, widest = last, max(widest, last - first)
+            for position in range(first, level_end):
+                for k in range(start[queue[position]], start[queue[position] + 1]):
+                    if not seen[neighbour[k]]:
+                        queue[last], seen[neighbour[k]], last = neighbour[k], True, last + 1
+            first = level_end
     return widest
 
 
@@ -145,9 +136,8 @@ def _nested_dissection(graph: sparse.csr_array) -> Ints:
     return np.asarray(pymetis.nested_dissection(neighbours, options=pymetis.Options(niter=1, seed=0))[1])
 
 
-def find_panels(support: Lists, ordering: Ordering) -> tuple[Lists, Panels, Ints]:
-    """The supports by rank, the factor's panels, and each panel's parent."""
-    ranked = renumbered(support, ordering.rank)
+def find_panels(support: Lists, ordering: Ordering) -> tuple[Panels, Ints]:
+    """The factor's panels, and each panel's parent."""
     first = _panel_starts(ordering.parent, ordering.count)
     widths = np.diff(first).astype(np.int64)
     of_column = np.arange(len(widths), dtype=np.uint32).repeat(widths)
@@ -156,7 +146,7 @@ def find_panels(support: Lists, ordering: Ordering) -> tuple[Lists, Panels, Ints
     heights = widths - 1 + ordering.count[first[1:] - 1]
     rows = Lists(np.append(0, heights.cumsum()).astype(np.uint32), np.empty(heights.sum(), np.uint32))
     _fill_rows(_stars(support, ordering.rank)[1], first, parent, rows)
-    return ranked, Panels(first, of_column, rows, np.append(0, (heights * widths).cumsum())), parent
+    return Panels(first, of_column, rows, np.append(0, (heights * widths).cumsum())), parent
 
 
 @kernel
