@@ -90,6 +90,12 @@ class Segments:
         greatest = (~(values < self.spread(self.max(values)))).nonzero()[0]
         return greatest[greatest.searchsorted(self.first)]
 
+    def argsort(self, values: np.ndarray) -> Ints:
+        """The order that sorts each run."""
+        order = values.argsort()
+        # Narrow integers get a radix sort.
+        return order[self.owner[order].astype(np.min_scalar_type(len(self))).argsort(kind="stable")]
+
     def running_sum(self, values: Floats) -> Floats:
         """Within each run. It adds by doubling, so that one run's large values never round another's."""
         sums, distance, longest = values.astype(float), 1, self.lengths.max(initial=0)

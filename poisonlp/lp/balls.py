@@ -69,9 +69,7 @@ class Balls:
 
 
 def _quantiles(rows: Segments, heights: Floats, mass: Floats, spare: Floats) -> Floats:
-    order = heights.argsort()
-    # Narrow integers get a radix sort.
-    order = order[rows.owner[order].astype(np.min_scalar_type(len(rows))).argsort(kind="stable")]
+    order = rows.argsort(heights)
     running = mass[order].cumsum()
     reached = running.searchsorted(running[rows.first] - mass[order[rows.first]] + spare)
     return heights[order[np.clip(reached, rows.first, rows.start[1:] - 1)]]

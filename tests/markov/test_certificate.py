@@ -72,7 +72,7 @@ def test_discounted_values_are_those_of_a_long_horizon(discount):
 
 
 def test_an_iteration_that_runs_out_is_an_error(monkeypatch):
-    monkeypatch.setattr(Iteration.solve, "__defaults__", (1,))
+    monkeypatch.setattr(Iteration.solve, "__defaults__", (1, None))
     with pytest.raises(ProofError, match="did not settle"):
         verify(*random_case(1, 1, 4, (2,), discount=0.9))
 

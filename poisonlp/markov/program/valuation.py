@@ -17,8 +17,8 @@ from poisonlp.resolvent import Resolvent
 from poisonlp.segments import Segments, distinct, ranges
 
 MAX_SWEEPS = 100_000
-# A few sweeps after a Newton step often save the next, which costs as much as dozens.
-_SWEEPS = 4
+# A few sweeps after a Newton step often save the next, which costs much more.
+_SWEEPS = 2
 
 
 class Valued(NamedTuple):

@@ -110,7 +110,7 @@ class Columns:
         least = np.minimum(np.maximum(self.least_levels(gaps), resting), most)
 
         # Going down from the highest level, each rival that is passed starts to pay.
-        order = np.lexsort((-sparing, runs.owner))
+        order = runs.argsort(-sparing)
         sparing, lowest, highest = sparing[order], runs.spread(least), runs.spread(most)
         prices = np.where(sparing > lowest + self.tie, rivals.price[order], 0)
         levels = sparing.clip(lowest, highest)
