@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from xml.sax.saxutils import escape
+from html import escape
 
 Cells = Mapping[str, float | str]
 """New values in one row, by column letter."""

@@ -20,7 +20,6 @@ from poisonlp.data.layout import MAX_PLAYERS
 from poisonlp.errors import InputError, require_choice
 from poisonlp.files import PathLike, atomic_write, check_output
 from poisonlp.markov.model.limits import require_grid
-from poisonlp.markov.synthetic import MOVES, grid_game
 from poisonlp.options.declaration import declared
 from poisonlp.options.solving import Settings
 
@@ -89,6 +88,9 @@ def _repeated(random: np.random.Generator, steps: int = 3, players: int = 2, act
 def _grid(
     random: np.random.Generator, steps: int = 2, width: int = 2, height: int = 2, slip: float = 0.1
 ) -> _Task:
+    # It brings SciPy, which takes longer to import than a small log takes to write.
+    from poisonlp.markov.synthetic import MOVES, grid_game
+
     require_grid((steps, (width * height) ** 2, len(MOVES), len(MOVES)))
     squares = [f"x{x}y{y}" for y in range(height) for x in range(width)]
     states = [f"{first} {second}" for first in squares for second in squares]
