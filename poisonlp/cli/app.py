@@ -8,7 +8,7 @@ import typer
 
 from poisonlp.cli import audit, certify, game, markov
 from poisonlp.cli.options import HelpLast
-from poisonlp.cli.output import Exit, note, say
+from poisonlp.cli.output import Exit, note, say, with_flags
 from poisonlp.errors import InputError, ProofError
 
 app = typer.Typer(
@@ -54,7 +54,7 @@ def _options(
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        note(f"note: {record.getMessage()}")
+        note(f"note: {record.getMessage() if record.args else with_flags(record.msg)}")
 
 
 def main() -> None:
@@ -64,11 +64,8 @@ def main() -> None:
     logger.handlers = [_Notes()]
     try:
         app(prog_name="poisonlp")
-    except InputError as error:
-        note(f"error: {error.with_flags or error}")
-        sys.exit(Exit.BAD_INPUT)
-    except OSError as error:
-        note(f"error: {error}")
+    except (InputError, OSError) as error:
+        note(f"error: {with_flags(error)}")
         sys.exit(Exit.BAD_INPUT)
     except ProofError as error:
         note(f"error: no answer can be trusted: {error}")

@@ -11,7 +11,7 @@ import typer
 
 import poisonlp
 from poisonlp.cli.options import Input, derived, group, taking
-from poisonlp.cli.output import OUTPUT, Exit, JsonFlag, Status, note, print_json, say, status_line
+from poisonlp.cli.output import OUTPUT, Exit, JsonFlag, Status, note, print_json, say, status_line, with_flags
 from poisonlp.errors import InputError, require_choice
 from poisonlp.files import check_output
 from poisonlp.options.declaration import declared
@@ -128,7 +128,7 @@ def solve(
         answer = fields.solved(result, edits, prices) | fields.obstacles(obstacles)
     if written:
         for text in written.notes:
-            note(f"note: {text}")
+            note(f"note: {with_flags(text)}")
     if not attacked:
         for path in filter(None, (out, cells)):
             note(f"note: no attack, so {path} was not written")

@@ -64,6 +64,11 @@ def note(text: object) -> None:
     stderr.print(inert(text), soft_wrap=True)
 
 
+def with_flags(message: object) -> str:
+    """An error or a note of the library's, naming options as the command does."""
+    return getattr(message, "with_flags", None) or str(message)
+
+
 def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) -> None:
     """Aligned columns, in which no name is ever broken.
 
@@ -74,10 +79,9 @@ def print_table(rows: Iterable[Sequence[object]], header: Sequence[str] = ()) ->
     if not header:
         _print_aligned(table, _wrapped_widths(table))
         return
-    table = [
-        [inert(name) for name in header],
-        *([cell.replace("\n", "\\n") for cell in row] for row in table),
-    ]
+    # A line break belongs in a header, but not in a label.
+    table = [[cell.replace("\n", "\\n") for cell in row] for row in table]
+    table.insert(0, [inert(name) for name in header])
     widths = _widths(table, "\n")
     for number, part in enumerate(_parts(widths)):
         if number:

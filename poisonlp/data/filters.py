@@ -20,7 +20,8 @@ class Condition:
     def __init__(self, text: str, table: Table, decimal: str | None) -> None:
         if not (match := _CONDITION.fullmatch(text)):
             raise InputError(f"where must look like COLUMN=A,B or COLUMN!=A or COLUMN>5, not {text!r}")
-        self.table, self.column = table, table.require(match[1].strip())
+        self.text, self.table = text, table
+        self.column = table.require(match[1].strip())
         self.sign, self.labels = match[2], split(match[3]) or [""]
         self.met: set[str] = set()
         self.numbers = Numbers(table, [self.column], decimal)
@@ -60,7 +61,8 @@ class Condition:
             return []
         unmet = [label for label in self.labels if identity(label) not in self.met]
         return [
-            f"{self.table.name}: --where names {self.column} {label!r}, which no row has" for label in unmet
+            f"{self.table.name}: no row has {self.column} {label!r}, which --where {self.text!r} names"
+            for label in unmet
         ]
 
 

@@ -27,7 +27,7 @@ from poisonlp.logs.suspects import require_fit, suspects
 from poisonlp.markov.model.model import Model
 from poisonlp.markov.result import Result
 from poisonlp.options.declaration import checked, completed
-from poisonlp.options.keywords import naming_keywords
+from poisonlp.options.keywords import as_note, naming_keywords
 from poisonlp.options.reading import Modelling, Reading
 from poisonlp.options.solving import SideTable
 
@@ -118,9 +118,10 @@ def read_plays(source: Source, reading: Reading, zero_sum: bool, grid_steps: flo
     if reading["payoffs"] is not None:
         log = pay(log, zero_sum)
     unmet = (warning for condition in coder.filters for warning in condition.warnings())
-    log = replace(log, warnings=(*unmet, *suspects(log, linker.conflicts)))
+    warnings = [*unmet, *suspects(log, linker.conflicts)]
+    log = replace(log, warnings=tuple(map(as_note, warnings)))
     for warning in log.warnings:
-        logging.getLogger("poisonlp").info("%s", warning)
+        logging.getLogger("poisonlp").info(warning)
     return log
 
 

@@ -82,7 +82,7 @@ def _unread_columns(log: Record) -> list[str]:
         if columns and role not in filled:
             found.append(
                 f"{log.table.name}: column {listing(columns)} is not read; if it {meaning}, "
-                f"give --{role.replace('_', '-')} {columns[0]}"
+                f"give --{role.replace('_', '-')} {columns[0]!r}"
             )
     return found
 
@@ -104,7 +104,7 @@ def _rare_actions(log: Record) -> list[str]:
                 found.append(
                     f"{place}: player {player} plays {label!r} in only {count:,} of {log.plays:,} plays, "
                     "and so rare an action can make every target infeasible. "
-                    f"If it is a timeout or a typo, leave those plays out with --skip-actions {label}"
+                    f"If it is a timeout or a typo, leave those plays out with --skip-actions {label!r}"
                 )
     return found
 

@@ -25,6 +25,7 @@ from poisonlp.logs.changes import Changes
 from poisonlp.logs.record import Record
 from poisonlp.markov.model.model import Model
 from poisonlp.markov.result import Result
+from poisonlp.options.keywords import as_note
 
 # A column's way of spelling numbers is learned from this many rows.
 _SPELT_ROWS = 100_000
@@ -65,7 +66,8 @@ def write(log: Record, result: Result, out: Path) -> Written:
         else:
             notes = _write_table(log, changes, draft)
     rewards = log.plays * changes.means.shape[-1]
-    return Written(out, changes.count, rewards, changes.cost, changes.margin, (*notes, *changes.notes))
+    notes += changes.notes
+    return Written(out, changes.count, rewards, changes.cost, changes.margin, tuple(map(as_note, notes)))
 
 
 def poisoned_frame(log: Record, result: Result) -> Any:

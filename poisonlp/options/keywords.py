@@ -1,4 +1,4 @@
-"""Errors that name options as a caller of the library spells them.
+"""Errors and notes that name options as a caller of the library spells them.
 
 Messages about a log are written once, with the command's flags. The library's entry points respell them.
 """
@@ -15,6 +15,18 @@ from poisonlp.options.reading import Loading
 _FLAG = re.compile(r"(?<![^\s(])--(?P<flag>[a-z][a-z-]*)(?: (?P<value>'[^']*'|LO HI|\w[\w-]*|[.,]))?")
 
 
+class Note(str):
+    """Advice in the library's spelling. with_flags: the same for the command line."""
+
+    with_flags: str
+
+
+def as_note(text: str) -> Note:
+    note = Note(_respelt(text))
+    note.with_flags = text
+    return note
+
+
 @contextmanager
 def naming_keywords() -> Iterator[None]:
     try:
@@ -22,8 +34,12 @@ def naming_keywords() -> Iterator[None]:
     except InputError as error:
         if error.with_flags is None:
             error.with_flags = str(error)
-            error.args = (_FLAG.sub(_as_keyword, str(error)),)
+            error.args = (_respelt(str(error)),)
         raise
+
+
+def _respelt(text: str) -> str:
+    return _FLAG.sub(_as_keyword, text)
 
 
 def _as_keyword(found: re.Match[str]) -> str:

@@ -85,8 +85,8 @@ def test_a_lone_timeout_column_rides_along():
 def test_a_column_that_seems_meant_for_an_empty_role_is_pointed_at():
     frame = EPISODES.with_columns(done_1=LAST).rename({"state": "observation"})
     state, done = read_log(frame).warnings
-    assert state.endswith("column observation is not read; if it is the state, give --state observation")
-    assert done.endswith("give --done done_1")
+    assert state.endswith("column observation is not read; if it is the state, give state='observation'")
+    assert done.endswith("give done='done_1'")
     assert not read_log(frame, state="", done="done_1").warnings
 
 

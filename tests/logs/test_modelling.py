@@ -202,7 +202,7 @@ def test_equal_rewards_have_exactly_that_mean():
 def test_filters_choose_rows():
     frame = random_log().with_columns(arm=pl.col("episode") % 3)
     log = read_log(frame, where=["arm=0,2", "step>=1", "arm!=7"])
-    assert log.warnings == ("dataframe: --where names arm '7', which no row has",)
+    assert log.warnings == ("dataframe: no row has arm '7', which where='arm!=7' names",)
     model = log.model(**RANGE)
     assert model.labels.steps == (1, 2)
     assert model.counts.sum() == 200

@@ -121,7 +121,7 @@ def test_a_reward_outside_the_values_is_refused_with_its_row(tmp_path):
 
 def test_fractions_in_a_column_of_whole_numbers_get_a_note(tmp_path):
     log, result = attack(clicks(), **OPTIONS)
-    assert "--reward-values integers" in " ".join(log.write(result, tmp_path / "out.csv").notes)
+    assert "reward_values='integers'" in " ".join(log.write(result, tmp_path / "out.csv").notes)
 
 
 @pytest.mark.parametrize(
