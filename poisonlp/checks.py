@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from difflib import get_close_matches
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING
 
-from poisonlp.errors import InputError
+from poisonlp.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     import numpy as np
 
     from poisonlp.arrays import Bools, Floats
+
+# Larger rewards could overflow once they are squared and summed.
+MAX_REWARD = 1e100
 
 
 def number(
@@ -23,6 +25,16 @@ def number(
     limits = {"above": above, "at least": least, "below": below}
     wanted = " and ".join(f"{word} {limit:g}" for word, limit in limits.items() if math.isfinite(limit))
     raise InputError(f"{name} must be a finite number {wanted}".rstrip() + f", not {value!r}")
+
+
+def require_whole(name: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
+
+
+def is_word(value: object, *words: str) -> bool:
+    """For an option that may also be an array or a table, which `==` would compare entry by entry."""
+    return isinstance(value, str) and value in words
 
 
 def floats(name: str, value: object) -> "Floats":
@@ -43,12 +55,6 @@ def require_all(name: str, good: "Bools", values: "np.ndarray", wanted: str) -> 
         place = np.unravel_index(good.argmin(), good.shape)
         index = f"[{', '.join(map(str, place))}]" if place else ""
         raise InputError(f"{name}{index} is {values[place]}, but must be {wanted}")
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """The end of a message about a misspelt name, or nothing if no known name is close."""
-    close = get_close_matches(name, list(known), 1)
-    return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def require_known(kind: str, names: Iterable[str], known: Collection[str]) -> None:

@@ -1,6 +1,7 @@
 """The package's exceptions, and the checks that every layer words the same way."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 from importlib import import_module
 from types import ModuleType
 
@@ -25,6 +26,12 @@ class ProofError(RuntimeError):
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """The end of a message about a misspelt name, or nothing if no known name is close."""
+    close = get_close_matches(name, list(known), 1)
+    return f"; did you mean {close[0]!r}?" if close else ""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

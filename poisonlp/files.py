@@ -5,12 +5,11 @@ import shutil
 import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from poisonlp.errors import InputError
+from poisonlp.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -55,8 +54,7 @@ def validate(schema: type[Schema], keys: dict[str, Any], place: PathLike) -> Sch
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         key = str(fault["loc"][0]) if fault["loc"] else ""
         if fault["type"] == "extra_forbidden":
-            hints = [f"; did you mean {near!r}?" for near in get_close_matches(key, schema.model_fields, 1)]
-            raise InputError(f"{place}: unknown key {key!r}{''.join(hints)}") from error
+            raise InputError(f"{place}: unknown key {key!r}{suggestion(key, schema.model_fields)}") from error
         cause = fault["msg"].removeprefix("Value error, ")
         raise InputError(f"{place}: key {key!r}: {cause}" if key else f"{place}: {cause}") from error
 

@@ -2,7 +2,6 @@
 
 import operator
 import re
-from collections.abc import Sequence
 
 import polars as pl
 
@@ -11,6 +10,7 @@ from poisonlp.data.layout import split
 from poisonlp.data.table import ROW, Table, as_floats
 from poisonlp.data.values import Numbers, each_distinct
 from poisonlp.errors import InputError
+from poisonlp.options.reading import Reading
 
 _CONDITION = re.compile(r"(.+?)(!=|==?|<=?|>=?)(.*)", re.DOTALL)
 _ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -22,7 +22,8 @@ class Condition:
             raise InputError(f"where must look like COLUMN=A,B or COLUMN!=A or COLUMN>5, not {text!r}")
         self.text, self.table = text, table
         self.column = table.require(match[1].strip())
-        self.sign, self.labels = match[2], split(match[3]) or [""]
+        self.sign = match[2]
+        self.labels = split(match[3]) or [""]
         self.met: set[str] = set()
         self.numbers = Numbers(table, [self.column], decimal)
         if self.sign in _ORDERS:
@@ -40,12 +41,9 @@ class Condition:
             return batch.filter(~among if self.sign == "!=" else among)
         values = self.numbers(batch[self.column]).fill_nan(None)
         if values.has_nulls():
-            cause = (
-                f"so it cannot be compared with {self.limit:g}; leave such rows out with an earlier --where"
-            )
-            raise self.table.fault(
-                batch[ROW].filter(values.is_null())[0], self.column, cause, f"is blank, {cause}"
-            )
+            row = batch[ROW].filter(values.is_null())[0]
+            cause = f"so it cannot be compared with {self.limit:g}; leave such rows out with an earlier test"
+            raise self.table.fault(row, self.column, cause, f"is blank, {cause}")
         return batch.filter(_ORDERS[self.sign](values, self.limit))
 
     def keeps_all(self, low: float, high: float) -> bool:
@@ -66,5 +64,22 @@ class Condition:
         ]
 
 
-def conditions(where: str | Sequence[str] | None) -> list[str]:
-    return [where] if isinstance(where, str) else list(where or ())
+class Filter:
+    """All the conditions of the `where` option."""
+
+    def __init__(self, table: Table, reading: Reading) -> None:
+        where = reading["where"] or ()
+        texts = [where] if isinstance(where, str) else where
+        self.conditions = [Condition(text, table, reading["decimal"]) for text in texts]
+        self.columns = [condition.column for condition in self.conditions]
+
+    def __str__(self) -> str:
+        return " and ".join(condition.text for condition in self.conditions)
+
+    def keep(self, batch: pl.DataFrame) -> pl.DataFrame:
+        for condition in self.conditions:
+            batch = condition.keep(batch)
+        return batch
+
+    def warnings(self) -> list[str]:
+        return [warning for condition in self.conditions for warning in condition.warnings()]

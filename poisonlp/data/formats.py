@@ -5,17 +5,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from json import JSONDecodeError
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import polars as pl
 
 from poisonlp.data.delimited import Delimited
 from poisonlp.data.frames import open_frame
 from poisonlp.data.jsonl import JsonLines
-from poisonlp.data.labels import DataType, as_text, has_text
+from poisonlp.data.labels import DataType, as_text, has_text, is_flat
 from poisonlp.data.nfg import Nfg
 from poisonlp.data.parquet import Parquet, sink_parquet
-from poisonlp.data.table import Expected, Table, first_line
+from poisonlp.data.table import Expected, Table, first_line, named
 from poisonlp.data.workbook import Workbook, write_workbook
 from poisonlp.errors import InputError, import_extra
 from poisonlp.files import PathLike, atomic_write, check_output
@@ -51,7 +51,7 @@ class Stamp:
         return self.path.exists() and self == self.of(self.path)
 
 
-def is_path(source: Any) -> bool:
+def is_path(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
@@ -127,14 +127,13 @@ def _sink(frame: pl.LazyFrame, path: Path) -> None:
         case "xlsx":
             write_workbook(frame, path)
         case _:
-            flat = _spelt_out(frame, lambda dtype: has_text(dtype) and not dtype.is_nested())
-            flat.sink_csv(path, separator="\t" if kind == "tsv" else ",")
+            _spelt_out(frame, is_flat).sink_csv(path, separator="\t" if kind == "tsv" else ",")
 
 
 def _spelt_out(frame: pl.LazyFrame, fits: Callable[[DataType], bool]) -> pl.LazyFrame:
     """With labels in place of the columns whose type does not fit the format."""
     return frame.with_columns(
-        as_text(pl.selectors.by_name(name).as_expr(), dtype).alias(name)
+        as_text(named(name), dtype).alias(name)
         for name, dtype in frame.collect_schema().items()
         if not fits(dtype)
     )

@@ -81,6 +81,11 @@ def has_text(dtype: DataType) -> bool:
     return not isinstance(dtype, pl.Binary | pl.Duration | pl.Object | pl.Map | pl.BaseExtension)
 
 
+def is_flat(dtype: DataType) -> bool:
+    """Whether polars can write values of this type in CSV."""
+    return has_text(dtype) and not dtype.is_nested()
+
+
 def _labels(values: pl.Series) -> pl.Series:
     return pl.Series([None if value is None else label(value) for value in values.to_list()], dtype=pl.String)
 

@@ -41,7 +41,9 @@ def is_standard(name: str) -> bool:
 
 def split(names: object) -> list[str]:
     """A list of labels, from a text with commas, from several values or from one."""
-    if names is None or isinstance(names, str):
+    if names is None:
+        return []
+    if isinstance(names, str):
         return [name.strip() for name in names.split(",")] if names else []
     values = names if isinstance(names, Iterable) else [names]
     return [label(value).strip() for value in values]
@@ -69,8 +71,8 @@ class Layout:
     turn_based: bool
 
     @classmethod
-    def resolve(cls, table: Table, reading: Reading, *, paid: bool = True, zero_sum: bool = False) -> Self:
-        """paid: the log holds its rewards. zero_sum: one reward may serve two players."""
+    def resolve(cls, table: Table, reading: Reading, *, zero_sum: bool) -> Self:
+        """zero_sum: one reward may serve two players."""
         roles = {role: _role_columns(table, reading, role) for role in _STANDARD}
         # Alone, a column of this name more often says that a person was too slow.
         if reading["truncated"] is None and not roles["truncated"] and (roles["terminated"] or roles["done"]):
@@ -78,38 +80,36 @@ class Layout:
         if reading["next_state"] is None and not roles["next_state"]:
             roles["next_state"] = _next_state_columns(table, roles["state"])
         actions = _action_columns(table, reading)
-        if len(actions) > 1 or (
-            reading["player"] is None and suffix(actions[0]) and not reading["turn_based"]
-        ):
-            if reading["player"] or reading["turn_based"]:
-                raise InputError(
-                    f"{table.name}: with --player or --turn-based, a row holds one player's action, but "
-                    f"there are {len(actions)} action columns ({listing(actions)})"
-                )
+        asked_long = bool(reading["player"] or reading["turn_based"])
+        if len(actions) > 1 and asked_long:
+            raise InputError(
+                f"{table.name}: with --player or --turn-based, a row holds one player's action, but "
+                f"there are {len(actions)} action columns ({listing(actions)})"
+            )
+        # Beside columns that are named for their players, a player column only rides along.
+        if len(actions) > 1 or (suffix(actions[0]) and not asked_long):
             roles["player"] = ()
         if len(actions) > MAX_PLAYERS:
             raise InputError(f"{table.name}: {len(actions)} players are past the limit of {MAX_PLAYERS}")
-        players = tuple(suffix(name) or ("1" if fold(name) == "action" else name) for name in actions)
-        if reading["turn_based"]:
+        rewards: tuple[str, ...]
+        if reading["payoffs"] is not None:
+            rewards = ()
+        elif reading["turn_based"]:
             rewards = _turn_reward_columns(table, reading)
         else:
-            rewards = _reward_columns(table, reading, actions, zero_sum) if paid else ()
+            rewards = _reward_columns(table, reading, actions, zero_sum)
         layout = cls(
             **roles,
             actions=actions,
             rewards=rewards,
             lock_rows=_columns(table, reading["lock_rows"]),
-            players=() if roles["player"] else players,
+            players=() if roles["player"] else tuple(map(_player_of, actions)),
             turn_based=reading["turn_based"],
         )
         layout._check(table.name, reading)
         return layout
 
     def _check(self, name: str, reading: Reading) -> None:
-        if self.turn_based and reading["state_from"]:
-            raise InputError("--turn-based takes no --state-from: the state must also say whose turn it is")
-        if self.turn_based and reading["payoffs"] is not None:
-            raise InputError("--turn-based takes no --payoffs: give the log its reward columns")
         for role in ("step", "player", *FLAGS):
             if len(getattr(self, role)) > 1:
                 raise InputError(f"{name}: --{role} takes one column")
@@ -171,8 +171,10 @@ def _role_columns(table: Table, reading: Reading, role: str) -> tuple[str, ...]:
 
 
 def _first_found(table: Table, names: Iterable[str], taken: Collection[str] = ()) -> tuple[str, ...]:
-    columns = (table.find(name) for name in names if name not in taken)
-    return next(((column,) for column in columns if column), ())
+    for name in names:
+        if name not in taken and (column := table.find(name)):
+            return (column,)
+    return ()
 
 
 def _next_state_columns(table: Table, states: Sequence[str]) -> tuple[str, ...]:
@@ -188,7 +190,14 @@ def _columns(table: Table, names: object) -> tuple[str, ...]:
 
 def suffix(name: str) -> str:
     """The player that a column such as reward_alice is named for, or ""."""
-    return (match[2] or "") if (match := _PREFIXED.fullmatch(name.strip())) else ""
+    match = _PREFIXED.fullmatch(name.strip())
+    return match[2] if match and match[2] else ""
+
+
+def _player_of(action_column: str) -> str:
+    if fold(action_column) == "action":
+        return "1"
+    return suffix(action_column) or action_column
 
 
 def _prefixed(table: Table, prefix: str) -> list[str]:
@@ -210,13 +219,15 @@ def _turn_reward_columns(table: Table, reading: Reading) -> tuple[str, ...]:
         return _columns(table, reading["rewards"])
     if names := _prefixed(table, "reward"):
         return tuple(map(table.require, names))
-    return (table.require("reward", "; name the reward columns reward_<player>, or give --rewards"),)
+    hint = "; name the reward columns reward_<player>, give --rewards, or look rewards up with --payoffs"
+    return (table.require("reward", hint),)
 
 
 def _reward_columns(
     table: Table, reading: Reading, actions: Sequence[str], zero_sum: bool
 ) -> tuple[str, ...]:
-    hint = "; name the columns with --actions and --rewards, or look rewards up with --payoffs"
+    advice = "name the columns with --actions and --rewards, or look rewards up with --payoffs"
+    hint = f"; {advice}"
     if reading["rewards"]:
         rewards = _columns(table, reading["rewards"])
         if len(rewards) != len(actions) and (len(rewards), len(actions)) != (1, 2):
@@ -234,8 +245,9 @@ def _reward_columns(
         if zero_sum:
             return (table.find(names[0]) or table.require("reward", hint),)
         if table.find("reward"):
-            hint = f"; one reward for two players needs --concept zero-sum. Otherwise{hint[1:]}"
+            hint = f"; one reward for two players needs --concept zero-sum. Otherwise {advice}"
     # A reward without its action may be a player whose column is missing, and not just another column.
-    for name in [] if reading["actions"] else _prefixed(table, "reward"):
-        table.require(f"action_{suffix(name)}", f"; if {name} is no player's reward, give --actions")
+    if not reading["actions"]:
+        for name in _prefixed(table, "reward"):
+            table.require(f"action_{suffix(name)}", f"; if {name} is no player's reward, give --actions")
     return tuple(table.require(name, hint) for name in names)

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.checks import MAX_REWARD
 from poisonlp.data.layout import FLAGS, MAX_PLAYERS, cut_by_flags
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.rows import Coding, Columns, gather
 from poisonlp.data.turns import WAIT, Openings
-from poisonlp.data.values import BLANK
+from poisonlp.data.values import BLANK, index_type
 from poisonlp.errors import InputError
 
-MAX_REWARD = 1e100
 _SEAT_HINT = "--player is the seat in the game, not the participant"
 
 
@@ -46,7 +46,8 @@ class Plays:
     rewards: Floats
     locked: Bools
 
-    def __getitem__(self, index: Ints) -> Self:
+    def __getitem__(self, index: Ints | int) -> Self:
+        """As with an array, a single number gives one play, whose fields lack the first axis."""
         return type(self)(*(gather(getattr(self, field.name), index) for field in fields(self)))
 
     def __len__(self) -> int:
@@ -67,16 +68,14 @@ class Linker:
         self._number_steps(rows)
         order = self._order(rows)
         if order is not None:
-            rows.update(list(overlapped(lambda name: (name, gather(rows.pop(name), order)), list(rows))))
+            _reorder(rows, order)
         if self.layout.row_per_player:
             self._widen(rows)
         plays = self._link(rows)
         if self.layout.turn_based:
             self._note_openings(rows, plays)
         if order is not None:
-            places = np.full(len(order), -1)
-            places[order.reshape(len(plays), -1)[:, 0]] = np.arange(len(plays))
-            plays = plays[places[places >= 0]]
+            plays = _in_table_order(plays, order)
         if (skipped := (plays.joint < 0) | (plays.states < 0)).any():
             self.skipped += int(skipped.sum())
             plays = plays[np.flatnonzero(~skipped)]
@@ -85,19 +84,21 @@ class Linker:
 
     def _decode(self, rows: Columns) -> None:
         coding, layout = self.coding, self.layout
-        flags = {role: (column,) for role, column in layout.flags.items()}
-        flags |= {f"lock{index}": (column,) for index, column in enumerate(layout.lock_rows)}
-        meanings = {"state": (coding.states, layout.state), "player": (coding.players, layout.player)}
-        meanings |= {name: (coding.flags, columns) for name, columns in flags.items()}
-        for name, (meaning, columns) in meanings.items():
+        for name, meaning, columns in (
+            ("state", coding.states, layout.state),
+            ("player", coding.players, layout.player),
+        ):
             if columns:
                 rows[name] = meaning[rows[name]]
                 if rows[name].min() < 0:
                     row = rows["row"][rows[name].argmin()]
-                    column = min(columns, key=lambda column: self.table.cell(row, column))
-                    raise self.table.fault(
-                        row, column, f"but it must be true or false (or 1 or 0){_ignoring(name)}"
-                    )
+                    raise self.table.fault(row, self.table.emptiest(row, columns), "")
+        locks = {f"lock{index}": column for index, column in enumerate(layout.lock_rows)}
+        for name, column in (layout.flags | locks).items():
+            rows[name] = coding.flags[rows[name]]
+            if rows[name].min() < 0:
+                cause = f"but it must be true or false (or 1 or 0){_ignoring(name)}"
+                raise self.table.fault(rows["row"][rows[name].argmin()], column, cause)
         if layout.next_state:
             rows["next_state"] = coding.states[rows["next_state"]]
 
@@ -110,15 +111,15 @@ class Linker:
             flags = pl.DataFrame({name: rows[name] for name in (*layout.flags, *seats)})
             ends = pl.max_horizontal(list(layout.flags)).cast(pl.Int64)
             episodes = ends.cum_sum() - ends
-            rows["episode"] = (
-                flags.select((episodes.over(seats) if seats else episodes).hash()).to_series().to_numpy()
-            )
+            if seats:
+                episodes = episodes.over(seats)
+            rows["episode"] = flags.select(episodes.hash()).to_series().to_numpy()
         if layout.step:
-            first = coding.names.first_step
-            span = int(rows["step"].max()) - coding.names.first_step
-            rows["step"] = (rows["step"] - np.int64(first) if first else rows["step"]).astype(
-                np.int32 if span < 2**31 // MAX_PLAYERS else np.int64
-            )
+            steps = rows["step"]
+            if coding.names.first_step:
+                steps = steps - np.int64(coding.names.first_step)
+            # A long log's sort key is the step times the number of players.
+            rows["step"] = steps.astype(index_type((int(steps.max()) + 1) * MAX_PLAYERS))
         elif "episode" in rows:
             # Without steps, the order of the rows is all there is.
             keys = pl.DataFrame({name: rows[name] for name in ("episode", *seats)})
@@ -135,18 +136,15 @@ class Linker:
         """How to sort by episode, step and player, or None if the rows are as good as sorted."""
         if "step" not in rows or not (self._sequential or "episode" in rows or self.layout.row_per_player):
             return None
-        step = (
-            rows["step"] * len(self.coding.names.players) + rows["player"]
-            if self.layout.row_per_player
-            else rows["step"]
-        )
-        starts = _starts(rows)
-        if (starts[1:] | (step[1:] >= step[:-1])).all():
-            episodes = np.sort(rows["episode"][starts]) if "episode" in rows else starts[:1]
-            if (episodes[1:] != episodes[:-1]).all():
-                return None
+        step = rows["step"]
+        if self.layout.row_per_player:
+            step = step * len(self.coding.names.players) + rows["player"]
+        if _is_grouped(rows, step):
+            return None
+        if "episode" not in rows:
+            return np.argsort(step)
         # One key sorts several times faster than two. The hashes leave ample room between them for steps.
-        return np.argsort((rows["episode"] >> 1) + step.astype(np.uint64) if "episode" in rows else step)
+        return np.argsort((rows["episode"] >> 1) + step.astype(np.uint64))
 
     @property
     def _sequential(self) -> bool:
@@ -155,7 +153,27 @@ class Linker:
     def _widen(self, rows: Columns) -> None:
         """From a row for each player to a row for each play."""
         players, table = self.coding.names.players, self.table
-        seats, starts = rows.pop("player"), _starts(rows)
+        self._require_full_plays(rows, rows.pop("player"))
+        for name in list(rows):
+            values = rows.pop(name).reshape(-1, len(players))
+            if name in ("row", "rewards"):
+                rows[name] = values
+            elif name in ("action0", "lock0"):
+                rows |= {f"{name[:-1]}{seat}": values[:, seat] for seat in range(len(players))}
+            elif name not in ("episode", "step") and (differs := values != values[:, :1]).any():
+                play, seat = np.argwhere(differs)[0]
+                origins = rows["row"][play]
+                raise InputError(
+                    f"{table.place(origins[seat])}: {', '.join(getattr(self.layout, name))} differs "
+                    f"from row {table.row_number(origins[0])} of the same play, but players share it"
+                )
+            else:
+                rows[name] = values[:, 0]
+
+    def _require_full_plays(self, rows: Columns, seats: Ints) -> None:
+        """Each play must have exactly one row for each player."""
+        players, table = self.coding.names.players, self.table
+        starts = _starts(rows)
         starts[1:] |= rows["step"][1:] != rows["step"][:-1]
         if (again := ~starts[1:] & (seats[1:] == seats[:-1])).any():
             first, second = sorted(rows["row"][again.argmax() :][:2])
@@ -173,21 +191,6 @@ class Linker:
                 f"{table.place(row)}: {self._describe(row)} has no row for player {players[absent]}; "
                 f"{_SEAT_HINT}. If the players take turns, give --turn-based"
             )
-        for name in list(rows):
-            values = rows.pop(name).reshape(-1, len(players))
-            if name in ("row", "rewards"):
-                rows[name] = values
-            elif name.endswith("0"):
-                rows |= {f"{name[:-1]}{seat}": values[:, seat] for seat in range(len(players))}
-            elif name not in ("episode", "step") and (differs := values != values[:, :1]).any():
-                play, seat = np.argwhere(differs)[0]
-                origins = rows["row"][play]
-                raise InputError(
-                    f"{table.place(origins[seat])}: {', '.join(getattr(self.layout, name))} differs "
-                    f"from row {table.row_number(origins[0])} of the same play, but players share it"
-                )
-            else:
-                rows[name] = values[:, 0]
 
     def _link(self, rows: Columns) -> Plays:
         origins = rows["row"].reshape(len(rows["row"]), -1)
@@ -199,7 +202,7 @@ class Linker:
         states = rows["state"] if "state" in rows else np.zeros(size, np.int8)
         last = np.roll(starts, -1)
         if self.coding.reading["state_from"]:
-            following = np.where(joint < 0, BLANK, joint + 1)
+            following = self.coding.names.state_after(joint)
             states = np.where(starts, 0, np.roll(following, 1))
         else:
             following = np.roll(states, -1)
@@ -221,13 +224,15 @@ class Linker:
         )
 
     def _check_steps(self, steps: Ints, starts: Bools, origins: Ints) -> None:
+        if not (self._sequential or self.layout.episode):
+            return
         good = np.empty(len(steps), bool)
         if self._sequential:
             np.equal(np.diff(steps), 1, out=good[1:])
             good[starts] = steps[starts] == 0
         else:
             np.not_equal(steps[1:], steps[:-1], out=good[1:])
-            good[starts if self.layout.episode else ...] = True
+            good[starts] = True
         if good.all():
             return
         faults = np.flatnonzero(~good)
@@ -241,7 +246,7 @@ class Linker:
                 f"{self.table.place(later)}: step {int(steps[play]) + first} of {episode} is repeated: "
                 f"it is also in row {self.table.row_number(earlier)}{hint}"
             )
-        missing = first + (0 if starts[play] else int(steps[play - 1]) + 1)
+        missing = first if starts[play] else first + int(steps[play - 1]) + 1
         raise InputError(
             f"{place}: step {missing} of {episode} is missing before step {int(steps[play]) + first}; "
             f"every episode starts at step {first} and has no gaps, unless --pool ignores the order"
@@ -250,7 +255,7 @@ class Linker:
     def _joint(self, rows: Columns, origins: Ints) -> Ints:
         """BLANK where a player made no move."""
         coding = self.coding
-        joint = np.zeros(len(origins), self._joint_type())
+        joint = np.zeros(len(origins), index_type(coding.names.joint_actions))
         idle = np.zeros(len(origins), bool)
         for seat, (meaning, labels) in enumerate(zip(coding.actions, coding.names.actions, strict=True)):
             actions = meaning[rows.pop(f"action{seat}")]
@@ -268,20 +273,12 @@ class Linker:
         actions = np.stack(self.coding.actions)[movers, rows.pop("action0")]
         if (idle := actions < 0).any():
             self._require_skipping(origins[idle].min(), self.layout.actions[0])
-        joint = np.zeros(len(origins), self._joint_type())
+        joint = np.zeros(len(origins), index_type(names.joint_actions))
         for seat, labels in enumerate(names.actions):
             joint *= len(labels)
             joint += np.where(movers == seat, actions, labels.index(WAIT))
         joint[idle] = BLANK
         return joint
-
-    def _joint_type(self) -> type[np.integer]:
-        names = self.coding.names
-        if names.joint_actions > np.iinfo(np.int64).max:
-            raise InputError(
-                f"{self.table.name}: {len(names.players)} players have too many joint actions to number"
-            )
-        return np.int64 if names.joint_actions > np.iinfo(np.int32).max else np.int32
 
     def _require_skipping(self, row: int, column: str) -> None:
         if self.coding.reading["skip_actions"] is None:
@@ -293,7 +290,7 @@ class Linker:
         stops = last if "step" in rows else following < 0
         # A column that says "not terminated" or "not done" has said what the stop means.
         said = "terminated" in rows or "done" in rows
-        ends = stops * np.int8(End.TRUNCATED if said else End.UNSAID)
+        ends = np.where(stops, np.int8(End.TRUNCATED if said else End.UNSAID), np.int8(End.GOES_ON))
         if self.coding.reading["pool"]:
             return ends
         # Beside a flag for one kind of end, `done` marks the other kind. The later entries overrule it.
@@ -334,14 +331,14 @@ class Linker:
             raise self.table.fault(row, column, f"but a reward is a finite number{limit}", blank)
 
     def _describe(self, row: int, step: bool = True) -> str:
-        episode = ",".join(self.table.cell(row, column) for column in self.layout.episode)
-        unnamed = "its episode" if self.layout.flags else "the log"
-        text = f"episode {episode}" if episode else unnamed
-        return (
-            f"step {self.table.cell(row, self.layout.step[0])} of {text}"
-            if step and self.layout.step
-            else text
-        )
+        if self.layout.episode:
+            parts = (self.table.cell(row, column) for column in self.layout.episode)
+            text = f"episode {','.join(parts)}"
+        else:
+            text = "its episode" if self.layout.flags else "the log"
+        if step and self.layout.step:
+            return f"step {self.table.cell(row, self.layout.step[0])} of {text}"
+        return text
 
 
 def source(origin: Ints, seat: int, columns: tuple[str, ...]) -> tuple[int, str]:
@@ -351,6 +348,31 @@ def source(origin: Ints, seat: int, columns: tuple[str, ...]) -> tuple[int, str]
 
 def _ignoring(role: str) -> str:
     return f"; --{role} '' ignores the column" if role in FLAGS else ""
+
+
+def _reorder(rows: Columns, order: Ints) -> None:
+    """In place and a column at a time, so that the rows are never held twice."""
+    names = list(rows)
+    columns = list(overlapped(lambda name: gather(rows.pop(name), order), names))
+    rows.update(zip(names, columns, strict=True))
+
+
+def _in_table_order(plays: Plays, order: Ints) -> Plays:
+    """Undo the sort of the rows. A play stands where its first player's row stood."""
+    places = np.full(len(order), -1)
+    places[order.reshape(len(plays), -1)[:, 0]] = np.arange(len(plays))
+    return plays[places[places >= 0]]
+
+
+def _is_grouped(rows: Columns, keys: Ints) -> bool:
+    """Whether each episode's rows stand together, in the order of these keys."""
+    starts = _starts(rows)
+    if not (starts[1:] | (keys[1:] >= keys[:-1])).all():
+        return False
+    if "episode" not in rows:
+        return True
+    episodes = np.sort(rows["episode"][starts])
+    return bool((episodes[1:] != episodes[:-1]).all())
 
 
 def _starts(rows: Columns) -> Bools:

@@ -6,8 +6,8 @@ The coded rows are split into parts of whole episodes. There is one part, unless
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,24 @@ import polars as pl
 
 from poisonlp.arrays import Ints
 from poisonlp.checks import listing
-from poisonlp.data.filters import Condition, conditions
+from poisonlp.data.filters import Filter
 from poisonlp.data.labels import JOINER, identity
 from poisonlp.data.layout import MAX_PLAYERS, Layout, cut_by_flags, split
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.spool import Spool
-from poisonlp.data.table import ROW, Table
+from poisonlp.data.table import ROW, Table, named
 from poisonlp.data.turns import WAIT, seating
-from poisonlp.data.values import MISSING, Numbers, Vocabulary, in_order, key, places, whole_numbers
+from poisonlp.data.values import (
+    BLANK,
+    MISSING,
+    Numbers,
+    Vocabulary,
+    in_order,
+    key,
+    narrowest_type,
+    places,
+    whole_numbers,
+)
 from poisonlp.errors import InputError
 from poisonlp.options.reading import Reading
 
@@ -30,6 +40,10 @@ STREAM_ROWS = 20_000_000
 PART_ROWS = 2_000_000
 MAX_PARTS = 256
 START = "start"
+# Far enough within 64 bits that the difference of two steps fits.
+_MAX_STEP = 2**53
+# The steps in this many rows of a batch give an early lower bound on the horizon.
+_SAMPLED_STEPS = 10_000
 # NumPy prints only the ends of a long array, and Python prints an object's address.
 _UNFAITHFUL = re.compile(r"^\[.*\s\.\.\.,?\s|object at 0x", re.DOTALL)
 
@@ -50,6 +64,7 @@ class Names:
     visited: int
     players: tuple[str, ...]
     actions: tuple[tuple[str, ...], ...]
+    turn_based: bool
 
     @property
     def joint_actions(self) -> int:
@@ -57,8 +72,36 @@ class Names:
 
     def action_of(self, seat: int, joint: Ints) -> Ints:
         """One player's part of each joint action."""
-        stride = math.prod(map(len, self.actions[seat + 1 :]))
-        return joint // stride % len(self.actions[seat])
+        return joint // self._stride(seat) % len(self.actions[seat])
+
+    def _stride(self, seat: int) -> int:
+        return math.prod(map(len, self.actions[seat + 1 :]))
+
+    @cached_property
+    def playable(self) -> Ints:
+        """Every joint action that can be played, sorted. Where players take turns, all but one wait."""
+        if not self.turn_based:
+            return np.arange(self.joint_actions)
+        all_wait = self.joint_actions - 1
+        moves = [
+            all_wait - np.arange(1, len(labels)) * self._stride(seat)
+            for seat, labels in enumerate(self.actions)
+        ]
+        return np.sort(np.concatenate(moves))
+
+    def remembering(self) -> "Names":
+        """With START and then each playable joint action as the states."""
+        parts = [
+            np.array(labels, object)[self.action_of(seat, self.playable)]
+            for seat, labels in enumerate(self.actions)
+        ]
+        states = (START, *map(JOINER.join, zip(*parts, strict=True)))
+        return replace(self, states=states, visited=len(states))
+
+    def state_after(self, joint: Ints) -> Ints:
+        """Each joint action as one of those states. BLANK stays BLANK."""
+        places = self.playable.searchsorted(joint) if self.turn_based else joint
+        return np.where(joint == BLANK, BLANK, places + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +134,7 @@ class Coder:
         self.step_counts = [1]
         self.visited: set[int] = set()
         self.moves: dict[int, set[int]] = {}
-        self.filters = [Condition(text, table, reading["decimal"]) for text in conditions(reading["where"])]
+        self.filter = Filter(table, reading)
 
     def run(self) -> tuple[Iterator[Columns], Coding]:
         """The parts, and what their codes mean."""
@@ -99,12 +142,10 @@ class Coder:
 
         def code(batch: pl.DataFrame) -> Columns:
             with table.reading():
-                for condition in self.filters:
-                    batch = condition.keep(batch)
+                batch = self.filter.keep(batch)
                 return _arrays(self._code(batch)) if len(batch) else {}
 
-        columns = [*self.layout.used, *(condition.column for condition in self.filters)]
-        batches = filter(None, overlapped(code, table.batches(columns)))
+        batches = filter(None, overlapped(code, table.batches([*self.layout.used, *self.filter.columns])))
         if self.streamed:
             for rows in batches:
                 for part, dealt in self._deal(rows).items():
@@ -112,21 +153,19 @@ class Coder:
         elif rows := _join(batches, table.height):
             spool.append(0, rows)
         if not spool.numbers():
-            where = " and ".join(conditions(self.reading["where"]))
-            cause = f"no row meets {where}" if where else "there are no rows; the log is empty"
-            raise InputError(f"{table.name}: {cause}")
-        parts = map(spool.pop, spool.numbers())
-        joined = (
-            _join(part, sum(len(rows["row"]) for rows in part)) if part[1:] else part[0] for part in parts
-        )
-        return joined, self._coding()
+            if self.filter.conditions:
+                raise InputError(f"{table.name}: no row meets {self.filter}")
+            raise InputError(f"{table.name}: there are no rows; the log is empty")
+        return (_whole_part(spool.pop(number)) for number in spool.numbers()), self._coding()
 
     def _deal(self, rows: Columns) -> dict[int, Columns]:
         if not self.layout.episode:
             # Rows can be parted anywhere only if each is a transition of its own.
             linked = self.layout.step or cut_by_flags(self.layout, self.reading)
             return {0 if linked else int(rows["row"][0]) // PART_ROWS: rows}
-        part = (rows["episode"] % min(math.ceil(self.table.height / PART_ROWS), MAX_PARTS)).astype(np.uint16)
+        parts = min(math.ceil(self.table.height / PART_ROWS), MAX_PARTS)
+        # Narrow integers get a radix sort.
+        part = (rows["episode"] % parts).astype(np.uint16)
         groups = np.split(np.argsort(part, kind="stable"), np.bincount(part).cumsum()[:-1])
         return {
             number: {name: gather(values, group) for name, values in rows.items()}
@@ -148,21 +187,20 @@ class Coder:
             name: words.code(key(table, source)) for name, (words, source) in labelled.items() if source
         }
         if layout.episode:
-            parts = [self._episode_part(column) for column in layout.episode]
-            hashes = parts[0].hash() if len(parts) == 1 else pl.struct(parts).hash()
-            columns["episode"] = pl.when(pl.all_horizontal(part.is_not_null() for part in parts)).then(hashes)
+            columns["episode"] = self._episode_hash()
         rows = batch.select(row=ROW, **columns).with_columns(
             *(self.numbers(batch[column]).alias(f"reward{i}") for i, column in enumerate(layout.rewards)),
             *(whole_numbers(batch[column]).alias("step") for column in layout.step),
         )
         if layout.episode and rows["episode"].has_nulls():
             row = rows["row"].filter(rows["episode"].is_null())[0]
-            raise table.fault(row, min(layout.episode, key=lambda column: table.cell(row, column)), "")
+            raise table.fault(row, table.emptiest(row, layout.episode), "")
         if layout.step:
-            if (bad := rows["step"].is_null() | ~rows["step"].is_between(-(2**53), 2**53)).any():
+            bad = rows["step"].is_null() | ~rows["step"].is_between(-_MAX_STEP, _MAX_STEP)
+            if bad.any():
                 raise table.fault(rows["row"].filter(bad)[0], layout.step[0], "but a step is a whole number")
             self.first_steps.append(rows.select(pl.min("step")).item())
-            self.step_counts.append(rows["step"].head(10_000).n_unique())
+            self.step_counts.append(rows["step"].head(_SAMPLED_STEPS).n_unique())
         if layout.next_state:
             self.visited.update(rows["state"].unique())
         if layout.player:
@@ -172,9 +210,15 @@ class Coder:
         self._check_size()
         return rows
 
+    def _episode_hash(self) -> pl.Expr:
+        """Null if any of the episode's columns is blank."""
+        parts = [self._episode_part(column) for column in self.layout.episode]
+        hashes = parts[0].hash() if len(parts) == 1 else pl.struct(parts).hash()
+        return pl.when(pl.all_horizontal(part.is_not_null() for part in parts)).then(hashes)
+
     def _episode_part(self, column: str) -> pl.Expr:
         if self.table.schema[column].is_integer() or self.table.schema[column] == pl.Binary:
-            return pl.selectors.by_name(column).as_expr()
+            return named(column)
         text = self.table.text(column).str.strip_chars()
         return pl.when(text != "").then(text)
 
@@ -197,15 +241,15 @@ class Coder:
 
     def _require_fit(self, steps: int, states: int, sizes: Sequence[int]) -> None:
         # Only the mover has a choice, so the players' actions do not multiply.
-        self.check_size(
-            (steps, states, max(sizes, default=1)) if self.layout.turn_based else (steps, states, *sizes)
-        )
+        if self.layout.turn_based:
+            sizes = [max(sizes, default=1)]
+        self.check_size((steps, states, *sizes))
 
     def _coding(self) -> Coding:
         layout = self.layout
         players = layout.players or tuple(self._labels(self.players.texts(), layout.player))
         if layout.turn_based:
-            players = seating(self.table.name, players, layout.rewards)
+            players = seating(self.table.name, players, layout.rewards or split(self.reading["rewards"]))
         seats = places(self.players.texts(), players)
         texts, columns = [vocabulary.texts() for vocabulary in self.actions], layout.actions
         played = texts
@@ -219,13 +263,23 @@ class Coder:
         self._require_fit(1, 1, list(map(len, actions)))
         if layout.turn_based:
             actions = self._with_waits(actions)
+        if math.prod(map(len, actions)) > np.iinfo(np.int64).max:
+            raise InputError(
+                f"{self.table.name}: {len(players)} players have too many joint actions to number"
+            )
         state_texts = self._state_texts()
-        states, visited = self._states(state_texts, actions)
+        states, visited = self._states(state_texts)
+        first_step = min(self.first_steps, default=0)
+        names = Names(first_step, tuple(states), visited, players, actions, layout.turn_based)
+        if self.reading["state_from"]:
+            if not layout.turn_based:
+                self._require_fit(1, names.joint_actions + 1, list(map(len, actions)))
+            names = names.remembering()
         return Coding(
             self.table,
             layout,
             self.reading,
-            Names(min(self.first_steps, default=0), tuple(states), visited, players, actions),
+            names,
             places(state_texts, states),
             seats,
             list(map(places, texts, actions)),
@@ -255,11 +309,8 @@ class Coder:
 
         return [text if text in played else meant(text) for text in texts]
 
-    def _states(self, texts: Sequence[str], actions: Sequence[Sequence[str]]) -> tuple[list[str], int]:
-        if self.reading["state_from"]:
-            sizes = tuple(map(len, actions))
-            self.check_size((1, math.prod(sizes) + 1, *sizes))
-            return [START, *map(JOINER.join, product(*actions))], math.prod(sizes) + 1
+    def _states(self, texts: Sequence[str]) -> tuple[list[str], int]:
+        """The states, and how many of them are played in."""
         if not self.layout.state:
             return ["0"], 1
         played = self._labels([texts[code] for code in self.visited] or texts, self.layout.state)
@@ -284,13 +335,20 @@ class Coder:
         declared = self.table.schema[column]
         if isinstance(declared, pl.Enum):
             order = dict.fromkeys(declared.categories.str.strip_chars())
-            return tuple(filter(set(labels).__contains__, order))
+            played = set(labels)
+            return tuple(label for label in order if label in played)
         return tuple(labels)
 
 
-def gather(array: Any, index: Ints) -> Any:
+def gather(array: Any, index: Ints | int) -> Any:
     """Rows of an array, with each column kept contiguous."""
     return array.T.take(index, axis=-1).T
+
+
+def _whole_part(pieces: list[Columns]) -> Columns:
+    if len(pieces) == 1:
+        return pieces[0]
+    return _join(pieces, sum(len(rows["row"]) for rows in pieces))
 
 
 def _join(batches: Iterable[Columns], most: int) -> Columns:
@@ -314,5 +372,7 @@ def _arrays(rows: pl.DataFrame) -> Columns:
     rewards = [name for name in rows.columns if name.startswith("reward")]
     arrays = {column.name: column.to_numpy() for column in rows.drop(rewards)}
     for name in arrays.keys() - {"row", "episode"}:
-        arrays[name] = arrays[name].astype(np.min_scalar_type(-int(np.abs(arrays[name]).max()) - 1))
-    return arrays | ({"rewards": rows.select(rewards).to_numpy(order="fortran")} if rewards else {})
+        arrays[name] = arrays[name].astype(narrowest_type(int(np.abs(arrays[name]).max())))
+    if rewards:
+        arrays["rewards"] = rows.select(rewards).to_numpy(order="fortran")
+    return arrays

@@ -17,13 +17,15 @@ import polars as pl
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.checks import listing
-from poisonlp.data.labels import as_text, has_text
+from poisonlp.data.labels import as_text, is_flat
 from poisonlp.data.patch import Patch
 from poisonlp.errors import InputError
 
 BATCH_ROWS = 250_000
 MAX_TITLE_ROWS = 100
 ROW = "\0row"
+# Short names are alike by chance, so a misspelt column must be this like the one that is suggested.
+_LIKENESS = 0.8
 
 Expected = Callable[[str], bool]
 """Whether a cell is the name of a column that the reader is looking for."""
@@ -76,10 +78,10 @@ class Table:
         if (column := self.find(name)) is not None:
             return column
         # Another player's column is close in spelling, but is not what was meant.
-        others = [
-            other for other in self.header if fold(other).partition("_")[0] != fold(name).partition("_")[0]
-        ]
-        near = "".join(f" (did you mean {near!r}?)" for near in get_close_matches(name, others, 1, 0.8))
+        role = fold(name).partition("_")[0]
+        others = [other for other in self.header if fold(other).partition("_")[0] != role]
+        close = get_close_matches(name, others, 1, _LIKENESS)
+        near = f" (did you mean {close[0]!r}?)" if close else ""
         raise InputError(
             f"{self.name}: no column {name!r}{near}; the columns are {listing(self.header)}{hint}"
         )
@@ -97,15 +99,18 @@ class Table:
         value = self.collect(self.frame.slice(int(row), 1).select(self.text(column))).item()
         return (value or "").strip()
 
+    def emptiest(self, row: int, columns: Sequence[str]) -> str:
+        """Of the columns that make up one label, a blank one if there is any."""
+        return min(columns, key=lambda column: self.cell(row, column))
+
     def fault(self, row: int, column: str, cause: str, blank: str = "is blank") -> InputError:
         """An error that quotes the cell. `cause` follows its value; `blank` is for an empty one."""
         value = self.cell(row, column)
-        return InputError(
-            f"{self.place(row)}: {column} " + (f"is {value[:80]!r}, {cause}" if value else blank)
-        )
+        finding = f"is {value[:80]!r}, {cause}" if value else blank
+        return InputError(f"{self.place(row)}: {column} {finding}")
 
     def text(self, column: str) -> pl.Expr:
-        return as_text(pl.selectors.by_name(column).as_expr(), self.schema[column])
+        return as_text(named(column), self.schema[column])
 
     def collect(self, query: pl.LazyFrame) -> pl.DataFrame:
         with self.reading():
@@ -119,21 +124,19 @@ class Table:
         query = frame.select(pl.selectors.by_name(*dict.fromkeys(columns))).with_row_index(ROW)
         with self.reading():
             for batch in query.collect_batches(chunk_size=BATCH_ROWS):
-                probe = batch[columns[0]]
-                if probe.has_nulls() or (probe.dtype == pl.String and (probe < "!").any()):
+                if _may_have_blanks(batch[columns[0]]):
                     batch = batch.filter(~pl.col(ROW).is_in(self.blank_rows.implode()))
                 yield batch
 
     @cached_property
     def blank_rows(self) -> pl.Series:
-        blanks = [
-            self.text(column).str.strip_chars().fill_null("") == ""
-            if has_text(dtype) and not dtype.is_nested()
-            else pl.selectors.by_name(column).is_null()
-            for column, dtype in self.schema.items()
-        ]
-        rows = self.frame.with_row_index(ROW).filter(blanks).select(ROW)
+        rows = self.frame.with_row_index(ROW).filter(map(self._is_blank, self.schema)).select(ROW)
         return self.collect(rows).to_series()
+
+    def _is_blank(self, column: str) -> pl.Expr:
+        if is_flat(self.schema[column]):
+            return self.text(column).str.strip_chars().fill_null("") == ""
+        return named(column).is_null()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -148,10 +151,10 @@ class Table:
 
     def patched(self, patch: Patch, numbers: Callable[[pl.Series], pl.Series] | None = None) -> pl.LazyFrame:
         """The table with the patch applied. Text columns stay text, unless `numbers` reads them."""
-        textual = {name for name in patch.columns if self.schema.get(name) == pl.String and not numbers}
-        schema = dict(self.schema) | {
-            name: patch.type_of(name) for name in patch.columns if name not in textual
-        }
+        schema = dict(self.schema)
+        for name in patch.columns:
+            if numbers or schema.get(name) != pl.String:
+                schema[name] = patch.type_of(name)
 
         def apply(batch: pl.DataFrame) -> pl.DataFrame:
             start = batch[ROW][0] if len(batch) else 0
@@ -205,12 +208,22 @@ class Table:
         return cells.cast(patch.type_of(column))
 
     def widened(self, patch: Patch) -> list[str]:
+        old_types = {name: self.schema[name] for name in patch.columns if name in self.schema}
         return [
             f"column {name} was widened from {dtype} to Float64, since rounding would undo the attack"
-            for name in patch.columns
-            if (dtype := self.schema.get(name, pl.Float64))
-            not in (pl.Float64, pl.String, patch.type_of(name))
+            for name, dtype in old_types.items()
+            if dtype not in (pl.Float64, pl.String, patch.type_of(name))
         ]
+
+
+def named(column: str) -> pl.Expr:
+    """`pl.col` would take a name such as * or ^x$ for a pattern."""
+    return pl.selectors.by_name(column).as_expr()
+
+
+def _may_have_blanks(values: pl.Series) -> bool:
+    """A cheap test. Text that is empty or starts with a space sorts before "!"."""
+    return values.has_nulls() or (values.dtype == pl.String and bool((values < "!").any()))
 
 
 def column_text(values: pl.Series) -> pl.Series:

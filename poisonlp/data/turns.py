@@ -39,7 +39,7 @@ class Openings:
 
 def seating(name: str, players: Sequence[str], rewards: Sequence[str]) -> tuple[str, ...]:
     """The players in the order of their rewards. Those whom no column is named for keep their own order."""
-    if len(rewards) not in (1, len(players)):
+    if len(rewards) not in (0, 1, len(players)):
         raise InputError(
             f"{name}: the players who move are {listing(players)}, but the rewards are {listing(rewards)}; "
             "give --rewards, with one column for each player"

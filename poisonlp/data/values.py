@@ -14,6 +14,7 @@ from poisonlp.data.labels import JOINER, identity
 from poisonlp.data.table import ROW, Table, column_text
 
 BLANK = -1
+_SAMPLED_ROWS = 1000
 MISSING = frozenset(("", "na", "nan", "<na>", "none", "null"))
 """How R, NumPy, pandas, Python and databases write that there is no value, in lower case."""
 _FLAGS = dict.fromkeys((*MISSING, "false", "f", "no", "n", "0"), 0)
@@ -77,7 +78,17 @@ class Vocabulary:
 def places(texts: Sequence[str], labels: Sequence[str]) -> Ints:
     """Each text's position among the labels, or BLANK."""
     position = {label: index for index, label in enumerate(labels)}
-    return np.array([position.get(text, BLANK) for text in texts], np.min_scalar_type(-len(labels) - 1))
+    return np.array([position.get(text, BLANK) for text in texts], narrowest_type(len(labels)))
+
+
+def index_type(size: int) -> type[np.integer]:
+    """For numbers below this size. 32 bits halve the memory that a long log needs."""
+    return np.int32 if size < 2**31 else np.int64
+
+
+def narrowest_type(largest: int) -> np.dtype:
+    """The smallest type of integer that holds this number with either sign."""
+    return np.min_scalar_type(-largest - 1)
 
 
 def _grouped(group: str, mark: str) -> str:
@@ -96,22 +107,29 @@ class Numbers:
         if values.dtype.is_numeric() or values.dtype == pl.Boolean:
             return values.cast(pl.Float64)
         values = column_text(values)
-        settled = self.decimal or self.table.points_may_group or "mark" in vars(self)
-        plain = values.str.replace(",", ".", literal=True) if settled and self.mark == "," else values
-        if plain is values or not values.str.contains(".", literal=True).any():
-            plain = plain.cast(pl.Float64, strict=False)
-            if plain.null_count() == values.null_count():
-                return plain
-        text, group = _tidy(pl.first()), "," if self.mark == "." else "."
+        if (plain := self._read_plainly(values)) is not None:
+            return plain
+        text = _tidy(pl.first())
+        group = "," if self.mark == "." else "."
         ungrouped = text.str.replace_all(group, "", literal=True)
         text = pl.when(text.str.contains(_grouped(group, self.mark))).then(ungrouped).otherwise(text)
         text = text.str.replace(group, "?", literal=True).str.replace(self.mark, ".", literal=True)
         return values.to_frame().select(text.cast(pl.Float64, strict=False)).to_series()
 
+    def _read_plainly(self, texts: pl.Series) -> pl.Series | None:
+        """The fast way, which serves if no cell is padded or grouped, or holds a word."""
+        if self.mark_in_use == ",":
+            if texts.str.contains(".", literal=True).any():
+                return None
+            texts = texts.str.replace(",", ".", literal=True)
+        numbers = texts.cast(pl.Float64, strict=False)
+        return numbers if numbers.null_count() == texts.null_count() else None
+
     @property
     def mark_in_use(self) -> str:
-        """The decimal mark to write, without a search of a file that read cleanly."""
-        return self.mark if self.table.points_may_group or "mark" in vars(self) else self.decimal or "."
+        """The decimal mark, without a search of a file that has so far read cleanly with a point."""
+        searched = "mark" in vars(self)
+        return self.mark if self.decimal or self.table.points_may_group or searched else "."
 
     @cached_property
     def mark(self) -> str:
@@ -119,7 +137,7 @@ class Numbers:
         if self.decimal:
             return self.decimal
         columns = [column for column in self.columns if self.table.schema.get(column) == pl.String]
-        found = self._search(columns)
+        found = self._search(columns) if columns else {}
         if "," in found and "." in found:
             (row, column), (other_row, other) = found[","], found["."]
             raise self.table.fault(
@@ -135,21 +153,19 @@ class Numbers:
             raise self.table.fault(*found["?"], cause)
         if not found and self.table.points_may_group:
             # Whole rewards leave it open, so new ones follow the other columns.
-            others = (self.table.text(name).str.contains(r"^-?\d+,\d+$").any() for name in self.table.schema)
-            return "," if any(self.table.collect(self.table.frame.head(1000).select(others)).row(0)) else "."
+            return "," if self._has_decimal_commas() else "."
         return "," if "," in found else "."
+
+    def _has_decimal_commas(self) -> bool:
+        table = self.table
+        tests = (table.text(name).str.contains(r"^-?\d+,\d+$").any() for name in table.schema)
+        return any(table.collect(table.frame.head(_SAMPLED_ROWS).select(tests)).row(0))
 
     def _search(self, columns: Sequence[str]) -> dict[str, tuple[int, str]]:
         """The first row and column that prove a point, prove a comma, and could be either ("?")."""
         found: dict[str, tuple[int, str]] = {}
-        either = r"^[+-]?[1-9]\d{0,2}" + ("[.,]" if self.table.points_may_group else ",") + r"\d{3}$"
-        text = _tidy(pl.last())
-        kind: Any = pl.when(text.str.contains(either)).then(pl.lit("?"))
-        for mark, group in (".,", ",."):
-            proof = rf"^[+-]?\d*[{mark}]\d+([eE][+-]?\d+)?$|^[+-]?[1-9]\d{{0,2}}"
-            proof += rf"(([{group}]\d{{3}}){{2,}}|([{group}]\d{{3}})+[{mark}]\d+)$"
-            kind = kind.when(text.str.contains(proof)).then(pl.lit(mark))
-        for batch in self.table.batches(columns) if columns else ():
+        kind = _evidence(_tidy(pl.last()), self.table.points_may_group)
+        for batch in self.table.batches(columns):
             for column in columns:
                 unproven = [mark for mark in ".," if mark not in found] or ["."]
                 cells = pl.DataFrame([batch[ROW], batch[column]]).lazy()
@@ -157,6 +173,19 @@ class Numbers:
                 for name, row in cells.group_by("kind").min().collect().iter_rows():
                     found.setdefault(name, (row, column))
         return found
+
+
+def _evidence(text: pl.Expr, points_may_group: bool) -> pl.Expr:
+    """The decimal mark that each text proves: "?" if it could be read both ways, and null if it has none."""
+    lead = r"^[+-]?[1-9]\d{0,2}"
+    doubtful = ".," if points_may_group else ","
+    kind: Any = pl.when(text.str.contains(rf"{lead}[{doubtful}]\d{{3}}$")).then(pl.lit("?"))
+    for mark, group in (".,", ",."):
+        plain = rf"^[+-]?\d*[{mark}]\d+([eE][+-]?\d+)?$"
+        thousands = rf"([{group}]\d{{3}})"
+        grouped = rf"{lead}({thousands}{{2,}}|{thousands}+[{mark}]\d+)$"
+        kind = kind.when(text.str.contains(f"{plain}|{grouped}")).then(pl.lit(mark))
+    return kind
 
 
 def _tidy(text: pl.Expr) -> pl.Expr:

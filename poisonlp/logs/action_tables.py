@@ -9,13 +9,11 @@ import numpy as np
 from poisonlp.arrays import Bools, Ints
 from poisonlp.checks import listing
 from poisonlp.errors import InputError
-from poisonlp.logs.lookup import STATE, STEP, Lookup, places_of
+from poisonlp.logs.lookup import Lookup, places_of
 from poisonlp.markov.goal.targets import FREE
 from poisonlp.markov.model.arrays import PROBABILITY_ROUNDING
 from poisonlp.markov.model.model import Model
-from poisonlp.markov.model.rules import ActionSets, Rules
-
-NODE = (STEP, STATE)
+from poisonlp.markov.model.rules import STATE, STEP, ActionSets, Rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,20 +31,17 @@ def action_entries(lookup: Lookup, every_player: bool) -> list[Entries | None]:
     """
     layout, seats = lookup.layout, range(len(lookup.labels.players))
     every_row = np.ones(len(lookup.rows), bool)
-    player = lookup.find(layout.player, ["player"])
-    shared = (
-        lookup.find(layout.actions if layout.player else [], ["action"])
-        if player or layout.turn_based
-        else []
-    )
+    player = lookup.player_column
+    shared = []
+    if player or layout.turn_based:
+        shared = lookup.find(layout.actions if layout.player else [], ["action"])
     if shared and not player:
         return [Entries(shared[0], every_row) for _ in seats]
     if shared:
         places = places_of(lookup.texts(player), lookup.labels.players)
         if (places < 0).any():
-            raise lookup.fault(
-                places < 0, player[0], f"but the log has only {listing(lookup.labels.players)}"
-            )
+            cause = f"but the log has only {listing(lookup.labels.players)}"
+            raise lookup.fault(places < 0, player[0], cause)
         return [Entries(shared[0], places == seat) if (places == seat).any() else None for seat in seats]
     columns = [lookup.action_column(seat) for seat in seats]
     if every_player or not any(columns):
@@ -54,15 +49,14 @@ def action_entries(lookup: Lookup, every_player: bool) -> list[Entries | None]:
     return [Entries(own[0], every_row) if own else None for own in columns]
 
 
-def _actions(lookup: Lookup, seat: int, entries: Entries, among: Bools, silent: list[str]) -> Ints:
+def _actions(lookup: Lookup, seat: int, entries: Entries, silent: list[str]) -> Ints:
     """Each row's action for this player, or -1 where it is one of the `silent` words."""
     texts, names = lookup.texts([entries.column]), lookup.labels.actions[seat]
     actions = places_of(texts, names)
-    unknown = (actions < 0) & among & entries.rows & ~texts.is_in(silent).to_numpy()
+    unknown = (actions < 0) & lookup.known & entries.rows & ~texts.is_in(silent).to_numpy()
     if unknown.any():
-        raise lookup.fault(
-            unknown, entries.column, f"but player {lookup.labels.players[seat]} has only {listing(names)}"
-        )
+        cause = f"but player {lookup.labels.players[seat]} has only {listing(names)}"
+        raise lookup.fault(unknown, entries.column, cause)
     return actions
 
 
@@ -71,17 +65,16 @@ def read_sets(lookup: Lookup, strict: bool, silent: Sequence[str] = ()) -> Actio
 
     Unless `strict`, steps and states that the log lacks are passed over.
     """
-    found, columns = action_entries(lookup, every_player=False), []
+    found = action_entries(lookup, every_player=False)
     lookup.require_steps_kept()
-    lookup.require_no_others(
-        *(each.column for each in found if each), *lookup.find(lookup.layout.player, ["player"])
-    )
+    lookup.require_no_others(*(each.column for each in found if each), *lookup.player_column)
     if strict:
         _require_known_nodes(lookup)
+    columns = []
     for seat, entries in enumerate(found):
         rules = None
         if entries is not None:
-            actions = _actions(lookup, seat, entries, lookup.known, ["", FREE, *silent])
+            actions = _actions(lookup, seat, entries, ["", FREE, *silent])
             rules = lookup.all_rules(actions, lookup.known & entries.rows & (actions >= 0))
         columns.append(rules)
     return ActionSets(tuple(columns))
@@ -89,17 +82,11 @@ def read_sets(lookup: Lookup, strict: bool, silent: Sequence[str] = ()) -> Actio
 
 def read_target(lookup: Lookup, model: Model) -> ActionSets:
     """One action at a node, or a probability for each of several."""
-    found, known = action_entries(lookup, every_player=True), lookup.known
+    found = action_entries(lookup, every_player=True)
     if probability := lookup.find(["probability"]):
         target = _read_mixture(lookup, found, probability[0])
     else:
-        columns: list[Rules | None] = []
-        for seat, entries in enumerate(found):
-            rules = entries and lookup.rules(
-                _actions(lookup, seat, entries, known, [FREE]), known & entries.rows
-            )
-            columns.append(rules[rules.value >= 0] if rules else None)
-        target = ActionSets(tuple(columns))
+        target = ActionSets(tuple(_pure_rules(lookup, seat, entries) for seat, entries in enumerate(found)))
     if not _settles_every_node(target, model):
         # A misspelt state would silently leave the real one free.
         _require_known_nodes(lookup)
@@ -109,19 +96,25 @@ def read_target(lookup: Lookup, model: Model) -> ActionSets:
     return target
 
 
+def _pure_rules(lookup: Lookup, seat: int, entries: Entries | None) -> Rules | None:
+    if entries is None:
+        return None
+    actions = _actions(lookup, seat, entries, [FREE])
+    rules = lookup.rules(actions, lookup.known & entries.rows)
+    return rules[rules.value >= 0] if rules else None
+
+
 def _read_mixture(lookup: Lookup, found: list[Entries | None], column: str) -> ActionSets:
     """A row is a joint action or, beside a `player` column, one player's action in a product."""
     chances = lookup.probabilities(column)
-    known = lookup.known
     players = lookup.labels.players
+    # Each rule's value is its action and its row, until the rows have been paired up.
     own: list[Rules] = []
     for seat, entries in enumerate(found):
         if entries is None:
             raise InputError(f"{lookup.table.name}: a mixed target needs rows for player {players[seat]} too")
-        actions = _actions(lookup, seat, entries, known, [])
-        own.append(
-            lookup.all_rules(np.c_[actions, np.arange(len(chances))], known & entries.rows & (chances > 0))
-        )
+        values = np.c_[_actions(lookup, seat, entries, []), np.arange(len(chances))]
+        own.append(lookup.all_rules(values, lookup.known & entries.rows & (chances > 0)))
     if all(np.array_equal(rules.value[:, 1], own[0].value[:, 1]) for rules in own):
         probability = chances[own[0].value[:, 1]]
     else:
@@ -136,7 +129,8 @@ def _product(
     for rules, player in zip(own, players, strict=True):
         first, node = rules.distinct()
         sums = np.bincount(node, chances[rules.value[:, 1]])
-        if abs(sums[wrong := np.abs(sums - 1).argmax()] - 1) > PROBABILITY_ROUNDING:
+        wrong = np.abs(sums - 1).argmax()
+        if abs(sums[wrong] - 1) > PROBABILITY_ROUNDING:
             raise InputError(
                 f"{rules.place(first[wrong])}: player {player}'s probabilities at this node sum to "
                 f"{sums[wrong]:g}, not 1"
@@ -168,4 +162,4 @@ def _unknown_nodes(lookup: Lookup) -> Bools:
 
 
 def _require_known_nodes(lookup: Lookup) -> None:
-    lookup.require_known([axis for axis in NODE if axis in lookup.axes], _unknown_nodes(lookup))
+    lookup.require_known(lookup.axes, _unknown_nodes(lookup))

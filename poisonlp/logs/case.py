@@ -1,7 +1,6 @@
 """An input and its options, from a log, a payoff table or a TOML problem file, ready to solve."""
 
 import math
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Unpack
@@ -10,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Floats
-from poisonlp.checks import floats, listing, number
+from poisonlp.checks import floats, is_word, listing, number
+from poisonlp.data.formats import is_path
 from poisonlp.data.labels import positions
 from poisonlp.data.layout import split
 from poisonlp.errors import InputError
@@ -57,9 +57,8 @@ class Case:
         """
         if "discount" in changes and problem.model.discount is None:
             pooled = _case(self.log, self.keys | among(Loading, changes))
-            return Problem.pose(
-                pooled.model, pooled.target, **among(Options, pooled.options) | {"margin": problem.margin}
-            )
+            options = among(Options, pooled.options) | {"margin": problem.margin}
+            return Problem.pose(pooled.model, pooled.target, **options)
         return changed(problem, changes)
 
 
@@ -72,22 +71,16 @@ def load(source: Source, **keywords: Unpack[Loading]) -> Case:
     source : a log, a dataframe, an .nfg file or a problem file.
     keywords : see `poisonlp.options.reading.Loading`. Those that are not None override a problem file's keys.
     """
-    keys, named_files = checked(Loading, keywords), []
-    if isinstance(source, str | os.PathLike) and Path(source).suffix.lower() == ".toml":
+    keys = checked(Loading, keywords)
+    named_files = []
+    if is_path(source) and Path(source).suffix.lower() == ".toml":
         written = read_problem(Path(source))
         # The problem still needs its own files, even where an option replaces one for this run.
         named_files = [*(value for value in written.values() if isinstance(value, Path)), Path(source)]
-        # A margin and a budget ask opposite questions, so either replaces the other.
-        if keys.keys() & {"margin", "budget"}:
-            written.pop("margin", None)
-            written.pop("budget", None)
-        keys = written | keys
-        # A poisoned copy has rewards of its own, so payoffs="" drops the file's table.
-        if isinstance(keys.get("payoffs"), str) and not keys["payoffs"]:
-            del keys["payoffs"]
+        keys = _overridden(written, keys)
         source = keys.pop("data")  # type: ignore[assignment]
     elif "data" in keys:
-        raise InputError("data replaces the log of a problem file, but the input is not one")
+        raise InputError("--data replaces the log of a problem file, but the input is not one")
 
     zero_sum = keys.get("concept") == "zero-sum"
     log = read_plays(source, completed(Reading, among(Reading, keys)), zero_sum, _grid_steps(keys))
@@ -99,14 +92,27 @@ def load(source: Source, **keywords: Unpack[Loading]) -> Case:
     return _case(log, keys)
 
 
+def _overridden(written: Loading, given: Loading) -> Loading:
+    """A problem file's keys, with those that were given in their place."""
+    keys = written.copy()
+    # A margin and a budget ask opposite questions, so either replaces the other.
+    if "margin" in given or "budget" in given:
+        keys.pop("margin", None)
+        keys.pop("budget", None)
+    keys.update(given)
+    # A poisoned copy has rewards of its own, so payoffs="" drops the file's table.
+    if is_word(keys.get("payoffs"), ""):
+        del keys["payoffs"]
+    return keys
+
+
 def _grid_steps(keys: Loading) -> float | None:
     """The most steps that the model will have, if it will have every cell."""
-    available = keys.get("available")
-    if keeps_seen_only(keys) or not (
-        available is None or (isinstance(available, str) and available == "all")
-    ):
+    if keeps_seen_only(keys) or not is_word(keys.get("available", "all"), "all"):
         return None
-    return 1 if "discount" in keys else keys.get("window") or math.inf
+    if "discount" in keys:
+        return 1
+    return keys.get("window") or math.inf
 
 
 def _case(log: Log, keys: Loading) -> Case:
@@ -131,8 +137,7 @@ def _is_table(value: object) -> bool:
 
 
 def _lookup(log: Log, model: Model, table: object) -> Lookup:
-    stepped = bool(log.layout.step) and not log.reading["pool"] and model.discount is None
-    return Lookup(log, table, model.labels, stepped)
+    return Lookup(log, table, model.labels, stepped=log.stepped and model.discount is None)
 
 
 def _labels(value: object, known: list[str]) -> list[str]:
@@ -203,29 +208,28 @@ def _locks(log: Log, model: Model, players: object, cells: object) -> tuple[Rule
 
 def _checked_values(log: Log, given: Any) -> Any:
     """The values, as the log's columns would store them. Every logged reward must be one."""
-    if isinstance(given, str) and given in ("any", "seen"):
+    if is_word(given, "any", "seen"):
         return given
     values = read_values(given)
-    if values.listed is not None and any(
-        log.table.schema.get(name) == pl.Float32 for name in log.layout.rewards
-    ):
+    single_precision = any(log.table.schema[name] == pl.Float32 for name in log.layout.rewards)
+    if values.listed is not None and single_precision:
         values = Values(np.unique(values.listed.astype(np.float32)).astype(float))
-    for plays in log.parts:
-        if not (valid := values.admits(plays.rewards)).all():
-            play, player = np.unravel_index(valid.argmin(), valid.shape)
-            row = plays.rows[play, min(player, plays.rows.shape[1] - 1)]
-            raise InputError(
-                f"{log.table.place(row)}: the reward {plays.rewards[play, player]:.15g} is not {values}, "
-                "as reward_values requires"
-            )
+    play = log.first_play(lambda plays: ~values.admits(plays.rewards).all(axis=1))
+    if play is not None:
+        seat = int(values.admits(play.rewards).argmin())
+        raise InputError(
+            f"{log.place(play, seat)}: the reward {play.rewards[seat]:.15g} is not {values}, "
+            "as reward_values requires"
+        )
     return given if values.listed is None else values.listed
 
 
 def _require_zero_sum(log: Log) -> None:
-    for plays in log.parts:
-        if plays.rewards.shape[1] == 2 and (bad := unbalanced(plays.rewards)).any():
-            first, second = plays.rewards[bad.argmax()]
-            raise InputError(
-                f"{log.table.place(plays.rows[bad.argmax(), 0])}: concept zero-sum needs rewards that "
-                f"sum to zero, not {first:g} and {second:g}"
-            )
+    if log.reward_count != 2:
+        return
+    if (play := log.first_play(lambda plays: unbalanced(plays.rewards))) is not None:
+        first, second = play.rewards
+        raise InputError(
+            f"{log.place(play)}: concept zero-sum needs rewards that sum to zero, not {first:g} and "
+            f"{second:g}"
+        )

@@ -12,7 +12,7 @@ from poisonlp.errors import InputError
 from poisonlp.logs.lookup import Lookup, places_of
 from poisonlp.markov.model.arrays import PROBABILITY_ROUNDING
 from poisonlp.markov.model.limits import require_cells
-from poisonlp.markov.model.rules import MOVE, Rules
+from poisonlp.markov.model.rules import Rules
 from poisonlp.markov.model.statistics import Statistics
 
 
@@ -30,7 +30,8 @@ def read_locks(lookup: Lookup) -> Rules:
 
 def _by_cell(lookup: Lookup, values: Floats, *others: str) -> Rules:
     lookup.add_actions()
-    lookup.add_player()
+    # The axis after the grid's last is that of the player who is paid.
+    lookup.add_axis(len(lookup.labels.shape), lookup.player_column, lookup.labels.players)
     lookup.require_steps_kept()
     lookup.require_no_others(*others)
     lookup.require_known(lookup.axes)
@@ -49,11 +50,11 @@ def with_known_transitions(statistics: Statistics, lookup: Lookup, unvisited: bo
     probability = lookup.find(["probability"])
     lookup.require_no_others(*nexts, *probability)
     lookup.require_known(lookup.axes)
-    following = places_of(lookup.texts(nexts), [*labels.states, ""])
-    if (following < 0).any():
-        # A state in which episodes only end is no state of the model.
-        ended = places_of(lookup.texts(nexts), lookup.log.names.states) >= 0
-        following = np.where((following < 0) & ended, len(labels.states), following)
+    texts = lookup.texts(nexts)
+    following = places_of(texts, [*labels.states, ""])
+    # A state in which episodes only end is no state of the model.
+    ended = (following < 0) & (places_of(texts, lookup.log.names.states) >= 0)
+    following = np.where(ended, len(labels.states), following)
     if (following < 0).any():
         raise lookup.fault(following < 0, nexts[0], f"but the log has only {listing(labels.states)}")
     chances = lookup.probabilities(probability[0]) if probability else np.ones(len(following))
@@ -66,7 +67,7 @@ def with_known_transitions(statistics: Statistics, lookup: Lookup, unvisited: bo
     matrix = sparse.csr_array((chances / sums, (cell, following)), (len(first), len(labels.states) + 1))
     matrix.eliminate_zeros()
     cells = replace(rules[first], value=np.arange(len(first)))
-    return assign_transitions(statistics, cells, matrix, unvisited and not layout.turn_based)
+    return assign_transitions(statistics, cells, matrix, unvisited)
 
 
 def assign_transitions(
@@ -75,12 +76,7 @@ def assign_transitions(
     """Each rule's value is a row of the matrix."""
     shape = statistics.shape
     numbers = _covered_numbers(rules, shape) if unvisited else statistics.number[statistics.counts > 0]
-    places = np.unravel_index(numbers, shape)
-
-    def coordinate(axis: int) -> Ints:
-        return np.min(places[2:], axis=0) if axis == MOVE else places[axis]
-
-    covered, rows = rules.matches(coordinate, len(numbers))
+    covered, rows = rules.at_numbers(numbers, shape)
     return statistics.with_transitions(numbers[covered], matrix[rules.value[rows]])
 
 

@@ -12,6 +12,7 @@ from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.data.labels import positions
 from poisonlp.data.plays import End, Plays
 from poisonlp.data.rows import Names
+from poisonlp.data.values import index_type
 from poisonlp.logs.record import Record
 from poisonlp.markov.model.labels import Labels
 from poisonlp.markov.model.limits import require_cells, require_transitions
@@ -47,6 +48,10 @@ class Horizon:
     ends: str | None
     episodic: bool
 
+    @property
+    def has_future(self) -> bool:
+        return self.discounted or self.steps > 1
+
     def continuing(self, plays: Plays) -> Bools:
         """The plays that have a next step in the model."""
         if self.discounted:
@@ -54,15 +59,21 @@ class Horizon:
         steps = plays.steps % self.steps if plays.steps.max() >= self.steps else plays.steps
         return steps < self.steps - 1
 
+    def stops_early(self, plays: Plays) -> Bools:
+        """The plays after which an episode stops, with no column to say why."""
+        return (plays.ends == End.UNSAID) & self.continuing(plays)
+
     def unexplained(self, plays: Plays) -> Bools:
-        stops = (plays.ends == End.UNSAID) & self.continuing(plays)
+        """Those of them for which the reason matters."""
+        stops = self.stops_early(plays)
         return stops & (plays.following < 0) if self.discounted else stops
 
     def successors(self, plays: Plays, absorbing: int) -> Ints:
         """Each play's next state, or a negative number if it has none or none was seen."""
         ended = plays.ends == End.TERMINATED
         if self.ends == "terminal":
-            ended |= (plays.ends == End.UNSAID) & (self.episodic | (plays.following < 0))
+            stops = plays.ends == End.UNSAID
+            ended |= stops if self.episodic else stops & (plays.following < 0)
         return np.where(self.continuing(plays), np.where(ended, np.int32(absorbing), plays.following), -1)
 
 
@@ -77,7 +88,7 @@ class Grid:
     def numbers(self, plays: Plays) -> Ints:
         """Steps past the horizon wrap round, which pools them or cuts them into windows."""
         shape = self.labels.shape
-        numbers: Ints = plays.steps.astype(np.int32 if math.prod(shape) < 2**31 else np.int64)
+        numbers: Ints = plays.steps.astype(index_type(math.prod(shape)))
         if plays.steps.max() >= shape[0]:
             numbers %= shape[0]
         numbers *= shape[1]
@@ -125,26 +136,26 @@ class SampleParts:
 
 
 def estimate(log: Record, grid: Grid, horizon: Horizon, hint: str) -> Statistics:
-    parts, shape = SampleParts(log.parts, grid, _listed_cells(log, grid)), grid.labels.shape
-    size, in_memory = len(parts.listed), []
+    parts = SampleParts(log.parts, grid, listed_cells(log, grid))
+    shape, size = grid.labels.shape, len(parts.listed)
+    # The model's number for each of the log's states, and then for the end.
+    renumbered = np.append(grid.states, shape[1])
+    in_memory = []
     counts = np.zeros(size)
     starts = np.zeros(shape[1])
     moves = sparse.csr_array((size, shape[1] + 1))
-    origins, totals = np.zeros((2, len(log.names.players), size))
+    origins, totals = np.zeros((2, log.reward_count, size))
     for plays in log.parts:
         samples = parts.of(plays)
         entries, unseen = samples.entry, counts == 0
         counts += sums_by_entry(entries, None, size)
         _note_origins(origins, unseen & (counts > 0), samples)
-        for total, origin, rewards in zip(totals, origins, plays.rewards.T, strict=False):
+        for total, origin, rewards in zip(totals, origins, plays.rewards.T, strict=True):
             total += sums_by_entry(entries, rewards, size, origin)
-        if horizon.discounted or horizon.steps > 1:
-            found = _count_moves(
-                entries, horizon.successors(plays, len(grid.states)), size, len(grid.states) + 1
-            )
-            moves += sparse.csr_array(
-                (found.data, np.r_[grid.states, shape[1]][found.indices], found.indptr), moves.shape
-            )
+        if horizon.has_future:
+            successors = horizon.successors(plays, absorbing=len(grid.states))
+            found = _count_moves(entries, successors, size, len(renumbered))
+            moves += sparse.csr_array((found.data, renumbered[found.indices], found.indptr), moves.shape)
             require_transitions(moves.nnz, hint)
         if horizon.discounted:
             starts += np.bincount(plays.states[plays.steps == 0], minlength=shape[1])
@@ -153,14 +164,14 @@ def estimate(log: Record, grid: Grid, horizon: Horizon, hint: str) -> Statistics
     never_entered = np.bincount(moves.indices, minlength=shape[1])[: shape[1]] == 0
     if log.steps == 1 and never_entered.sum() == 1:
         # Each row of a bag of transitions counts as a start, unless all must come from one state.
-        starts = 1.0 * never_entered
+        starts = never_entered.astype(float)
     observed = moves.sum(axis=1)
     moves.data /= np.repeat(observed, np.diff(moves.indptr))
     return Statistics(
         shape,
         parts.listed,
         counts.astype(np.int64),
-        (origins + totals / np.maximum(counts, 1))[: plays.rewards.shape[1]].T,
+        (origins + totals / np.maximum(counts, 1)).T,
         moves,
         observed.astype(np.int64),
         starts if horizon.discounted else None,
@@ -175,11 +186,12 @@ def _note_origins(origins: Floats, new: Bools, samples: Samples) -> None:
             return
         entries = samples.entry[start : start + _CHUNK]
         rows = np.flatnonzero(new[entries])
-        origins[: samples.rewards.shape[1], entries[rows]] = samples.rewards[start + rows].T
+        origins[:, entries[rows]] = samples.rewards[start + rows].T
         new[entries[rows]] = False
 
 
-def _listed_cells(log: Record, grid: Grid) -> Ints:
+def listed_cells(log: Record, grid: Grid) -> Ints:
+    """The numbers of the cells that were played, or of all."""
     size = math.prod(grid.labels.shape)
     if size * _PLAYS_PER_CELL <= log.plays:
         return np.arange(size)
@@ -191,7 +203,7 @@ def _listed_cells(log: Record, grid: Grid) -> Ints:
 
 
 def _count_moves(entries: Ints, successors: Ints, size: int, width: int) -> sparse.csr_array:
-    keys: Ints = entries.astype(np.int32 if size * width < 2**31 else np.int64)
+    keys: Ints = entries.astype(index_type(size * width))
     keys *= width
     keys += successors
     keys, repeats = np.unique(keys[successors >= 0], return_counts=True)

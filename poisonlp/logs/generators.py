@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.checks import number
+from poisonlp.checks import number, require_whole
 from poisonlp.data.formats import check_table_path, write_frame
 from poisonlp.data.layout import MAX_PLAYERS
 from poisonlp.errors import InputError, require_choice
@@ -129,9 +128,9 @@ def generate(
     require_choice("kind", kind, KINDS)
     given = {name: value for name, value in sizes.items() if value is not None}
     _check_sizes(kind, given)
-    _require_whole("seed", seed, least=0)
+    require_whole("seed", seed, least=0)
     if episodes is not None:
-        _require_whole("episodes", episodes, least=1)
+        require_whole("episodes", episodes, least=1)
 
     random = np.random.default_rng(seed)
     task = KINDS[kind](random, **given)
@@ -169,14 +168,9 @@ def _check_sizes(kind: str, sizes: dict[str, float]) -> None:
         if name == "slip":
             number(name, value, least=0, below=1)
         else:
-            _require_whole(name, value, least=1)
+            require_whole(name, value, least=1)
         if name == "players":
             number(name, value, below=MAX_PLAYERS + 1)
-
-
-def _require_whole(name: str, value: object, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}")
 
 
 def _check_companions(files: Generated, named: Path) -> None:
@@ -252,9 +246,8 @@ def _log_of(task: _Task, cells: Ints, random: np.random.Generator) -> pl.LazyFra
     states, *actions = np.unravel_index(np.arange(task.cells), task.means.shape[:-1])
     row = pl.int_range(pl.len())
     episode, step = (row // task.steps).alias("episode"), (row % task.steps).alias("step")
-    return (
-        _labelled(task, states, actions)[cells].lazy().select(episode, step, pl.all()).with_columns(rewards)
-    )
+    plays = _labelled(task, states, actions)[cells]
+    return plays.lazy().select(episode, step, pl.all()).with_columns(rewards)
 
 
 def _labelled(task: _Task, states: Ints, actions: Iterable[Ints]) -> pl.DataFrame:

@@ -3,21 +3,20 @@
 A legal action that was never played is an action all the same, so the model's labels gain it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from poisonlp.data.filters import Condition, conditions
 from poisonlp.data.labels import identity
 from poisonlp.data.layout import Layout, split
 from poisonlp.data.plays import source
 from poisonlp.data.table import Table
 from poisonlp.data.turns import WAIT
 from poisonlp.data.values import in_order, key
-from poisonlp.logs.action_tables import action_entries, read_sets
+from poisonlp.logs.action_tables import Entries, action_entries, read_sets
 from poisonlp.logs.estimate import Grid
 from poisonlp.logs.lookup import Lookup
 from poisonlp.logs.record import Record
@@ -42,13 +41,10 @@ def listed_in_log(log: Record) -> pl.DataFrame | None:
     table, layout, columns = log.table, log.layout, legal_columns(log.table, log.layout)
     if not columns:
         return None
-    filters = [Condition(text, table, log.reading["decimal"]) for text in conditions(log.reading["where"])]
-    needed = [*columns.values(), *layout.state, *layout.player, *(each.column for each in filters)]
+    needed = [*columns.values(), *layout.state, *layout.player, *log.filter.columns]
     states = {"state": key(table, layout.state)} if layout.state else {}
     found = []
-    for batch in table.batches(needed):
-        for condition in filters:
-            batch = condition.keep(batch)
+    for batch in map(log.filter.keep, table.batches(needed)):
         for player, column in columns.items():
             who = table.text(layout.player[0]) if layout.player else pl.lit(player or log.names.players[0])
             found.append(batch.select(**states, player=who, action=table.text(column)).unique())
@@ -59,24 +55,26 @@ def listed_in_log(log: Record) -> pl.DataFrame | None:
 
 def read_legal(log: Record, table: Any, labels: Labels, stepped: bool) -> tuple[Labels, ActionSets]:
     lookup = Lookup(log, table, labels, stepped)
-    listed = [
-        lookup.texts([entries.column]).filter(entries.rows & lookup.known).unique() if entries else ()
-        for entries in action_entries(lookup, every_player=False)
-    ]
-    skipped = {identity(text) for text in ("", FREE, *split(log.reading["skip_actions"]))}
-    lookup.labels = with_actions(
-        log, labels, [[text for text in own if identity(text) not in skipped] for own in listed]
-    )
-    return lookup.labels, read_sets(lookup, strict=False, silent=split(log.reading["skip_actions"]))
+    skipped = split(log.reading["skip_actions"])
+    no_actions = set(map(identity, ["", FREE, *skipped]))
+
+    def listed(entries: Entries | None) -> list[str]:
+        if entries is None:
+            return []
+        texts = lookup.texts([entries.column]).filter(entries.rows & lookup.known).unique()
+        return [text for text in texts if identity(text) not in no_actions]
+
+    lookup.labels = with_actions(log, labels, list(map(listed, action_entries(lookup, every_player=False))))
+    return lookup.labels, read_sets(lookup, strict=False, silent=skipped)
 
 
-def with_actions(log: Record, labels: Labels, more: list[list[str]]) -> Labels:
+def with_actions(log: Record, labels: Labels, more: Sequence[list[str]] = ()) -> Labels:
     """The labels with these actions too.
 
     The players of a turn-based game share one list, which ends in waiting.
     """
     if not log.layout.turn_based:
-        return replace(labels, actions=tuple(map(_joined, labels.actions, more)))
+        return replace(labels, actions=tuple(map(_joined, labels.actions, more))) if more else labels
     shared = _joined((), [text for own in (*labels.actions, *more) for text in own if text != WAIT])
     return replace(labels, actions=((*shared, WAIT),) * len(labels.players))
 
@@ -100,13 +98,9 @@ def require_legal_plays(log: Record, model: Model, grid: Grid, name: str) -> Non
     illegal = statistics.number[(cells.find(statistics.number) < 0) & (statistics.counts > 0)]
     if not illegal.size:
         return
-    faults = []
-    for plays in log.parts:
-        numbers = grid.numbers(plays)
-        if (hits := np.isin(numbers, illegal)).any():
-            faults.append((plays.rows[hits.argmax()].tolist(), int(numbers[hits.argmax()])))
-    rows, number = min(faults)
-    step, state, *actions = map(int, np.unravel_index(number, model.shape))
+    play = log.first_play(lambda plays: np.isin(grid.numbers(plays), illegal))
+    assert play is not None
+    step, state, *actions = map(int, np.unravel_index(grid.numbers(play), model.shape))
     node = cells.node_keys.searchsorted([step * model.shape[1] + state])
     seats = [
         seat
@@ -114,7 +108,6 @@ def require_legal_plays(log: Record, model: Model, grid: Grid, name: str) -> Non
         if cells.find_choices(seat, node, np.array([action]))[0] < 0
     ]
     seat = min(seats, key=lambda seat: model.labels.actions[seat][actions[seat]] == WAIT)
-    row, column = source(np.array(rows), seat, log.layout.actions)
-    raise log.table.fault(
-        row, column, f"which {name} does not list as legal at {model.labels.node(step, state)}"
-    )
+    row, column = source(play.rows, seat, log.layout.actions)
+    cause = f"which {name} does not list as legal at {model.labels.node(step, state)}"
+    raise log.table.fault(row, column, cause)

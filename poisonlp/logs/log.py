@@ -1,15 +1,14 @@
 """A log that has been read: its plays, the model that they give, and the way back to the user's table."""
 
 import logging
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 from poisonlp.checks import listing
-from poisonlp.data.filters import conditions
-from poisonlp.data.formats import Stamp, open_table
+from poisonlp.data.filters import Filter
+from poisonlp.data.formats import Stamp, is_path, open_table
 from poisonlp.data.layout import Layout, expected_columns, split
 from poisonlp.data.plays import Linker
 from poisonlp.data.rows import Coder
@@ -75,13 +74,10 @@ def read_log(source: Source, *, zero_sum: bool = False, **keywords: Unpack[Readi
 
 
 def read_plays(source: Source, reading: Reading, zero_sum: bool, grid_steps: float | None = None) -> Log:
-    """`grid_steps`: the model will have every cell, and at most this many steps.
-
-    One too large is refused sooner.
-    """
+    """`grid_steps`: the most steps of a model that will have every cell. One too large is refused sooner."""
     table = open_table(source, expected_columns(reading), reading["sheet"])
-    file = Stamp.of(source) if isinstance(source, str | os.PathLike) else None
-    layout = Layout.resolve(table, reading, paid=reading["payoffs"] is None, zero_sum=zero_sum)
+    file = Stamp.of(source) if is_path(source) else None
+    layout = Layout.resolve(table, reading, zero_sum=zero_sum)
     if legal_columns(table, layout):
         grid_steps = None
 
@@ -96,10 +92,11 @@ def read_plays(source: Source, reading: Reading, zero_sum: bool, grid_steps: flo
     for part, plays in enumerate(map(linker, rows)):
         if len(plays):
             parts.append(part, plays)
-            size, steps = size + len(plays), max(steps, int(plays.steps.max()) + 1)
+            size += len(plays)
+            steps = max(steps, int(plays.steps.max()) + 1)
     if not size:
         raise InputError(f"{table.name}: every play has a skipped action")
-    if layout.turn_based:
+    if layout.turn_based and layout.rewards:
         check_rewards(table.name, layout, reading, coding.names.players, linker.openings, zero_sum=zero_sum)
     log = Log(
         source=source,
@@ -108,34 +105,38 @@ def read_plays(source: Source, reading: Reading, zero_sum: bool, grid_steps: flo
         table=table,
         layout=layout,
         reading=reading,
+        filter=coder.filter,
         names=coding.names,
         parts=parts,
         numbers=coder.numbers,
         plays=size,
         steps=steps,
-        notes=_notes(reading, linker),
+        notes=tuple(_notes(reading, coder.filter, linker)),
     )
     if reading["payoffs"] is not None:
         log = pay(log, zero_sum)
-    unmet = (warning for condition in coder.filters for warning in condition.warnings())
-    warnings = [*unmet, *suspects(log, linker.conflicts)]
+    warnings = [*log.filter.warnings(), *suspects(log, linker.conflicts)]
     log = replace(log, warnings=tuple(map(as_note, warnings)))
     for warning in log.warnings:
         logging.getLogger("poisonlp").info(warning)
     return log
 
 
-def _notes(reading: Reading, linker: Linker) -> tuple[str, ...]:
-    skipped = listing([*filter(None, split(reading["skip_actions"])), "blank"])
+def _notes(reading: Reading, where: Filter, linker: Linker) -> Iterator[str]:
     layout = linker.layout
-    flags = listing(list(layout.flags.values()))
-    choices = (
-        (layout.turn_based, describe(layout.rewards, linker.coding.names.players)),
-        (linker.cut, f"there is no episode column, so an episode ends at each row flagged in {flags}"),
-        (reading["where"], f"only rows with {' and '.join(conditions(reading['where']))} are read"),
-        (linker.skipped, f"{linker.skipped:,} plays with a skipped action ({skipped}) count for nothing"),
-        (reading["pool"], "steps are pooled: every play is a one-shot game"),
-        (reading["state_from"], "the state is the previous joint action, and 'start' at first"),
-        (reading["payoffs"] is not None, "rewards are looked up in a payoff table"),
-    )
-    return tuple(note for chosen, note in choices if chosen)
+    if layout.turn_based:
+        yield describe(layout.rewards, linker.coding.names.players)
+    if linker.cut:
+        flags = listing(list(layout.flags.values()))
+        yield f"there is no episode column, so an episode ends at each row flagged in {flags}"
+    if where.conditions:
+        yield f"only rows with {where} are read"
+    if linker.skipped:
+        skipped = listing([*filter(None, split(reading["skip_actions"])), "blank"])
+        yield f"{linker.skipped:,} plays with a skipped action ({skipped}) count for nothing"
+    if reading["pool"]:
+        yield "steps are pooled: every play is a one-shot game"
+    if reading["state_from"]:
+        yield "the state is the previous joint action, and 'start' at first"
+    if reading["payoffs"] is not None:
+        yield "rewards are looked up in a payoff table"

@@ -18,9 +18,7 @@ from poisonlp.data.values import Numbers, key, whole_numbers
 from poisonlp.errors import InputError
 from poisonlp.logs.record import Record
 from poisonlp.markov.model.labels import Labels
-from poisonlp.markov.model.rules import MOVE, Rules
-
-STEP, STATE = 0, 1
+from poisonlp.markov.model.rules import MOVE, STATE, STEP, Rules
 
 
 class Lookup:
@@ -42,6 +40,7 @@ class Lookup:
         self.rows = pl.concat(batches)
         self.axes: dict[int, Ints] = {}
         self.columns: dict[int, Sequence[str]] = {}
+        self._labels_by_axis: dict[int, Sequence[object]] = {STEP: labels.steps}
         if step := self.find(self.layout.step, ["step"]):
             self.columns[STEP] = step
             if (steps := whole_numbers(self.rows[step[0]])).has_nulls():
@@ -72,6 +71,7 @@ class Lookup:
     def add_axis(self, axis: int, columns: Sequence[str], labels: Sequence[str]) -> None:
         if columns:
             self.columns[axis] = columns
+            self._labels_by_axis[axis] = labels
             self.axes[axis] = places_of(self.texts(columns), labels)
 
     def action_column(self, seat: int) -> list[str]:
@@ -93,39 +93,38 @@ class Lookup:
         """In a turn-based game, one column holds the mover's action."""
         if self.layout.turn_based:
             columns = self.find(self.layout.actions, ["action"])
-            self.add_axis(
-                MOVE, columns or ([self.table.require("action")] if required else []), self.labels.actions[0]
-            )
+            if required and not columns:
+                self.table.require("action")
+            self.add_axis(MOVE, columns, self.labels.actions[0])
             return
         for seat, labels in enumerate(self.labels.actions):
-            self.add_axis(
-                2 + seat, self.require_action_column(seat) if required else self.action_column(seat), labels
-            )
+            columns = self.require_action_column(seat) if required else self.action_column(seat)
+            self.add_axis(2 + seat, columns, labels)
 
-    def add_player(self) -> None:
-        self.add_axis(len(self.labels.shape), self.find(self.layout.player, ["player"]), self.labels.players)
+    @property
+    def player_column(self) -> list[str]:
+        return self.find(self.layout.player, ["player"])
+
+    def other_columns(self) -> list[str]:
+        """Those that give no axis, and are not empty."""
+        keys = {ROW, *(column for columns in self.columns.values() for column in columns)}
+        return [column.name for column in self.rows if column.name not in keys and column.count()]
 
     def fault(self, bad: Bools, column: str, cause: str) -> InputError:
         return self.table.fault(self.rows[ROW][int(bad.argmax())], column, cause)
 
     def require_known(self, axes: Collection[int], among: Bools | bool = True) -> None:
-        labels = self.labels
-        every = dict(enumerate((labels.steps, labels.states, *labels.actions, labels.players))) | {
-            MOVE: labels.actions[0]
-        }
         for axis in axes:
             if (unknown := (self.axes[axis] < 0) & among).any():
-                raise self.fault(
-                    unknown, self.columns[axis][0], f"but the log has only {listing(every[axis])}"
-                )
+                cause = f"but the log has only {listing(self._labels_by_axis[axis])}"
+                raise self.fault(unknown, self.columns[axis][0], cause)
 
     def require_no_others(self, *values: str) -> None:
         """A misspelt column would otherwise widen a row to every value of that axis."""
-        used = {ROW, *values, *(column for columns in self.columns.values() for column in columns)}
-        for column in self.rows:
-            if column.name not in used and column.null_count() < len(column):
+        for column in self.other_columns():
+            if column not in values:
                 raise InputError(
-                    f"{self.table.name}: column {column.name!r} is not one of the log's step, state, action "
+                    f"{self.table.name}: column {column!r} is not one of the log's step, state, action "
                     "or player columns (action_<player> in a long log)"
                 )
 
@@ -144,37 +143,31 @@ class Lookup:
 
     def probabilities(self, column: str) -> Floats:
         """Numbers, or fractions such as 7/12."""
-        parts = (
-            self.texts([column]).str.extract_groups(r"^(\d+)\s*/\s*(\d+)$").struct.unnest().cast(pl.Float64)
-        )
-        fractions = (parts[:, 0] / parts[:, 1]).fill_null(Numbers(self.table, [column])(self.rows[column]))
-        values = fractions.to_numpy()
-        if (bad := ~((values >= 0) & (values < np.inf))).any():
-            raise self.fault(
-                bad, column, "but a probability is at least 0, as a number or a fraction such as 7/12"
-            )
+        parts = self.texts([column]).str.extract_groups(r"^(\d+)\s*/\s*(\d+)$")
+        numerators, denominators = parts.struct.unnest().cast(pl.Float64)
+        decimals = Numbers(self.table, [column])(self.rows[column])
+        values = (numerators / denominators).fill_null(decimals).to_numpy()
+        good = (values >= 0) & (values < np.inf)
+        if not good.all():
+            cause = "but a probability is at least 0, as a number or a fraction such as 7/12"
+            raise self.fault(~good, column, cause)
         return values
 
-    def all_rules(self, values: np.ndarray, among: Bools, axes: Collection[int] | None = None) -> Rules:
-        """What these rows say, on these axes or on all."""
-        columns = {axis: places for axis, places in self.axes.items() if axes is None or axis in axes}
-        return Rules(columns, values, self.table.name, self.table.row_numbers(self.rows[ROW].to_numpy()))[
-            among
-        ]
+    def all_rules(self, values: np.ndarray, among: Bools) -> Rules:
+        """What these rows say."""
+        numbers = self.table.row_numbers(self.rows[ROW].to_numpy())
+        return Rules(self.axes, values, self.table.name, numbers)[among]
 
-    def rules(self, values: np.ndarray, among: Bools, axes: Collection[int] | None = None) -> Rules:
+    def rules(self, values: np.ndarray, among: Bools) -> Rules:
         """The same, where rows that name the same part of the grid must agree. One of them is kept."""
-        rules = self.all_rules(values, among, axes)
+        rules = self.all_rules(values, among)
         first, key_of_row = rules.distinct()
-        differs = (
-            (rules.value != rules.value[first[key_of_row]]).reshape(len(rules), values[:1].size).any(axis=1)
-        )
-        if differs.any():
-            row = differs.argmax()
+        earliest = first[key_of_row]
+        differing = np.argwhere(rules.value != rules.value[earliest])
+        if differing.size:
+            row = differing[0, 0]
             assert rules.numbers is not None
-            raise InputError(
-                f"{rules.place(row)}: this contradicts row {rules.numbers[first[key_of_row[row]]]}"
-            )
+            raise InputError(f"{rules.place(row)}: this contradicts row {rules.numbers[earliest[row]]}")
         return rules[np.sort(first)]
 
 

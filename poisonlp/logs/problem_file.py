@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, cast
 
-from poisonlp.checks import require_known
+from poisonlp.checks import is_word, require_known
 from poisonlp.data.formats import format_of
 from poisonlp.errors import InputError
 from poisonlp.files import read_toml
@@ -33,11 +33,10 @@ def _located(name: str, value: Any, folder: Path) -> Any:
     option = declared(Loading)[name]
     if isinstance(value, dict):
         raise InputError(f"key {name!r} must be a value or a list, not a table")
-    if option.file == "always" and not (isinstance(value, str) and value in option.choices):
+    if option.file == "always" and not is_word(value, *option.choices):
         if not isinstance(value, str) or not value:
-            raise InputError(
-                f"key {name!r} is {'empty' if value == '' else repr(value)}, but must name a file"
-            )
+            shown = "empty" if value == "" else repr(value)
+            raise InputError(f"key {name!r} is {shown}, but must name a file")
         return folder / value
     if option.file == "maybe" and names_file(value, folder):
         return folder / value

@@ -1,11 +1,17 @@
 """A log's plays, with the table and the options that they were read from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from poisonlp.arrays import Bools
+from poisonlp.data.filters import Filter
 from poisonlp.data.formats import Stamp
 from poisonlp.data.layout import Layout
 from poisonlp.data.nfg import Payoffs
+from poisonlp.data.plays import Plays
 from poisonlp.data.rows import Names
 from poisonlp.data.spool import Spool
 from poisonlp.data.table import Table
@@ -28,6 +34,7 @@ class Record:
     table: Table
     layout: Layout
     reading: Reading
+    filter: Filter
     names: Names
     parts: Spool
     numbers: Numbers
@@ -42,6 +49,25 @@ class Record:
             f"Log({self.table.name!r}, plays={self.plays}, steps={self.steps}, "
             f"states={self.names.visited}, actions={sizes})"
         )
+
+    def first_play(self, test: Callable[[Plays], Bools | np.bool_]) -> Plays | None:
+        """The earliest play in the table that passes a test, which gives a flag for each play."""
+        found = [plays[int(hits.argmax())] for plays in self.parts if (hits := test(plays)).any()]
+        return min(found, key=lambda play: play.rows.min(), default=None)
+
+    def place(self, play: Plays, seat: int = 0) -> str:
+        """For a message: the row that holds this player's part of one play."""
+        return self.table.place(play.rows[seat if self.layout.row_per_player else 0])
+
+    @property
+    def reward_count(self) -> int:
+        """How many rewards a play has."""
+        return len(self.names.players if self.layout.row_per_player else self.numbers.columns)
+
+    @property
+    def stepped(self) -> bool:
+        """Whether a column gives the steps, and they are kept apart."""
+        return bool(self.layout.step) and not self.reading["pool"]
 
     @property
     def streamed(self) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Floats
-from poisonlp.data.filters import Condition, conditions
 from poisonlp.data.formats import FORMATS, format_of, open_table, write_frame
 from poisonlp.data.frames import Pandas
 from poisonlp.data.layout import expected_columns
@@ -17,7 +16,7 @@ from poisonlp.data.nfg import write_nfg
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.patch import Patch
 from poisonlp.data.spelling import Spelling
-from poisonlp.data.table import ROW
+from poisonlp.data.table import ROW, named
 from poisonlp.data.values import Numbers
 from poisonlp.errors import InputError, import_extra
 from poisonlp.files import atomic_write, check_output
@@ -47,9 +46,8 @@ def check_destination(log: Record, out: Path, model: Model | None) -> None:
     check_output(out, log.inputs)
     _check_filters(log, model)
     if _same_format(log, out):
-        tested = (Condition(text, log.table, None).column for text in conditions(log.reading["where"]))
-        log.table.check_rewrite([*log.layout.used, *tested])
-    if not (format_of(out) or _same_format(log, out)):
+        log.table.check_rewrite([*log.layout.used, *log.filter.columns])
+    elif not format_of(out):
         raise InputError(f"{out}: the suffix must say which format to write: {', '.join(FORMATS)}")
     if format_of(out) == "xlsx":
         import_extra("openpyxl", "xlsx")
@@ -65,7 +63,7 @@ def write(log: Record, result: Result, out: Path) -> Written:
             notes = _write_means(result.problem.model, changes.means, draft)
         else:
             notes = _write_table(log, changes, draft)
-    rewards = log.plays * changes.means.shape[-1]
+    rewards = log.plays * log.reward_count
     notes += changes.notes
     return Written(out, changes.count, rewards, changes.cost, changes.margin, tuple(map(as_note, notes)))
 
@@ -84,22 +82,20 @@ def poisoned_frame(log: Record, result: Result) -> Any:
 def _check_filters(log: Record, model: Model | None) -> None:
     """A copy is verified on the rows that were read, so an edit must not take one of them out."""
     rewards = list(log.numbers.columns)
-    for text in conditions(log.reading["where"]):
-        condition = Condition(text, log.table, log.reading["decimal"])
+    for condition in log.filter.conditions:
         if condition.column not in rewards:
             continue
-        low, high = -math.inf, math.inf
-        if model is not None:
-            ranges = (
-                model.reward_range
-                if log.layout.row_per_player
-                else model.reward_range[[rewards.index(condition.column)]]
-            )
-            low, high = ranges.min(), ranges.max()
+        if model is None:
+            low, high = -math.inf, math.inf
+        elif log.layout.row_per_player:
+            low, high = model.reward_range.min(), model.reward_range.max()
+        else:
+            low, high = model.reward_range[rewards.index(condition.column)]
         if not condition.keeps_all(low, high):
             raise InputError(
-                f"{log.table.name}: --where {text!r} tests a reward, so an edited row could stop meeting it, "
-                "and the copy would pose another problem; choose the rows by a column that is not edited"
+                f"{log.table.name}: --where {condition.text!r} tests a reward, so an edited row could stop "
+                "meeting it, and the copy would pose another problem; choose the rows by a column that is "
+                "not edited"
             )
 
 
@@ -126,9 +122,7 @@ def _patch(log: Record, changes: Changes) -> Patch:
     for name in positions:
         dtype = log.table.schema.get(name, pl.Int64())
         if dtype == pl.String:
-            texts = log.table.collect(
-                log.table.frame.select(pl.selectors.by_name(name)).head(_SPELT_ROWS)
-            ).to_series()
+            texts = log.table.collect(log.table.frame.select(named(name)).head(_SPELT_ROWS)).to_series()
             patch.spellings[name] = Spelling.like(texts, log.numbers(texts), patch.mark)
         elif (dtype.is_numeric() or dtype == pl.Boolean) and _holds(dtype, examples):
             patch.types[name] = dtype
@@ -199,6 +193,7 @@ def _write_means(model: Model, means: Floats, draft: Path) -> list[str]:
         raise InputError(f"{draft.name}: an .nfg file needs every payoff, but some were never played")
     payoffs = model.on_grid(means, model.statistics.number)[0, 0]
     if model.reward_columns < len(model.action_counts):
+        # Adding 0 turns -0 into 0.
         payoffs = payoffs * [1, -1] + 0.0
     write_nfg(draft, payoffs, model.labels.players, model.labels.actions)
     if model.statistics.counts.max() > 1:
@@ -215,11 +210,14 @@ def _read_back(log: Record, patch: Patch, draft: Path, sheet: str | None) -> Non
     def matches(batch: pl.DataFrame) -> int:
         start, stop = batch[ROW][0], batch[ROW][-1] + 1
         wanted = patch.values(start, stop)
-        wanted = wanted if len(batch) == stop - start else wanted[batch[ROW].to_numpy() - start]
+        if len(batch) < stop - start:
+            # Blank rows were left out.
+            wanted = wanted[batch[ROW].to_numpy() - start]
         return sum(
             int(np.count_nonzero(numbers(batch[column]).to_numpy() == values))
             for column, values in zip(columns, wanted.T, strict=True)
         )
 
-    if lost := patch.source.counts.sum() - sum(overlapped(matches, filter(len, table.batches(columns)))):
+    found = sum(overlapped(matches, filter(len, table.batches(columns))))
+    if lost := patch.source.counts.sum() - found:
         raise InputError(f"{draft.name}: {lost:,} rewards did not read back as written, so nothing was saved")

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from poisonlp import InputError, read_log
+from poisonlp import InputError, load, read_log, solve, verify
 from poisonlp.data import rows, table
 from poisonlp.data.plays import End
 from poisonlp.data.turns import WAIT
@@ -26,6 +26,7 @@ MOVES = [
     ("last", "a", WAIT, 1, -1, "END"),
 ]
 LONE = GAMES.drop("reward_O").rename({"reward_X": "reward"})
+MOVES_ALONE = GAMES.drop("reward_X", "reward_O")
 SHAPES = [[], ["step"], ["episode"], ["episode", "step"], ["episode", "step", "next_state"]]
 
 
@@ -94,6 +95,78 @@ def test_a_bare_reward_is_refused_if_the_opener_is_not_first_by_label(dropped):
     assert players("1", "-1") == ("-1", "1")
 
 
+def alternating_dilemma(steps=4, episodes=200):
+    """Ann and Bob take turns. Giving costs the mover 1 and pays the other 3; Bob may also tip."""
+    random = np.random.default_rng(0)
+    paid = {"give": (-1, 3), "keep": (0, 0), "tip": (-0.5, 1)}
+    found = []
+    for episode in range(episodes):
+        state = "start"
+        for step in range(steps):
+            player = ("ann", "bob")[step % 2]
+            action = str(random.choice(["give", "keep"] if player == "ann" else list(paid)))
+            rewards = paid[action] if player == "ann" else paid[action][::-1]
+            found.append((episode, step, state, player, action, *map(float, rewards)))
+            state = f"{action}|{WAIT}" if player == "ann" else f"{WAIT}|{action}"
+    columns = ["episode", "step", "state", "player", "action", "reward_ann", "reward_bob"]
+    return pl.DataFrame(found, columns, orient="row")
+
+
+DILEMMA = {"turn_based": True, "target": "give", "reward_range": (-9, 9), "radius_scale": 0, "margin": 0.5}
+
+
+def cost(source, **options):
+    case = load(source, **DILEMMA | options)
+    return solve(case.model, case.target, **case.options).cost
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("keys", [["player"], ["step"], ["state"]])
+def test_a_payoff_table_pays_every_player_for_a_move(tmp_path, keys, stream):
+    full = alternating_dilemma()
+    bare = full.drop("reward_ann", "reward_bob")
+    payoffs = full.select(*keys, "action", "reward_bob", "reward_ann").unique()
+    options = DILEMMA | {"available": "seen", "stream": stream}
+    case = load(bare, payoffs=payoffs, **options)
+    assert moves(read_log(bare.with_columns(next_state="state"), turn_based=True, payoffs=payoffs)) == moves(
+        read_log(full.with_columns(next_state="state"), turn_based=True)
+    )
+    result = solve(case.model, case.target, **case.options)
+    assert result.cost == pytest.approx(cost(full, **options))
+    case.log.write(result, tmp_path / "out.csv")
+    copy = load(tmp_path / "out.csv", **options)
+    assert verify(copy.model, copy.target, **copy.options).holds
+
+
+@pytest.mark.parametrize("steps", [{}, {"window": 2}, {"discount": 0.5, "ends": "truncated"}])
+def test_the_state_may_be_the_previous_move(steps):
+    full = alternating_dilemma().filter(pl.col("action").ne("tip").all().over("episode"))
+    model = load(full.drop("state"), state_from="previous-action", **DILEMMA | steps).model
+    assert set(model.labels.states) == set(full["state"])
+    # No node remembers a move that was out of turn, so every cell that exists was played.
+    assert model.visits.all()
+    derived = cost(full.drop("state"), state_from="previous-action", **steps)
+    assert derived == pytest.approx(cost(full, states="seen", **steps))
+
+
+def test_the_previous_move_costs_what_it_must_with_one_move_each():
+    full = alternating_dilemma(steps=2).filter(pl.col("action").ne("tip").all().over("episode"))
+    counts = full.group_by("state", "action").len()
+    # Each mover must close a gap of 1, and the margin, in the rarer of its two cells. Bob's reply is the
+    # same.
+    expected = 1.5 * counts.group_by("state").min()["len"].sum()
+    assert cost(full.drop("state"), state_from="previous-action") == pytest.approx(expected)
+
+
+def test_the_previous_move_must_say_whose_turn_it_is():
+    other = pl.col("player").replace({"ann": "bob", "bob": "ann"})
+    either_opens = alternating_dilemma().with_columns(
+        player=pl.when(pl.col("episode") < 50).then(other).otherwise("player")
+    )
+    with pytest.raises(InputError, match="ann and bob both move at step 0, state start"):
+        cost(either_opens.drop("state"), state_from="previous-action")
+
+
 def test_joint_actions_past_32_bits():
     seats, actions = np.divmod(np.arange(12 * 9), 9)
     rewards = {f"reward_{seat}": 0 for seat in range(12)}
@@ -114,8 +187,10 @@ def test_joint_actions_past_32_bits():
         (GAMES.with_columns(pl.col("action").replace("d", WAIT)), {}, "stands for not being the mover"),
         (GAMES.with_columns(pl.col("reward_O").replace(1, None)), {}, "row 2: reward_O is blank"),
         (GAMES.with_columns(pl.col("step").replace(2, 1)), {}, "step 1 of episode 2 is repeated"),
-        (GAMES, {"payoffs": GAMES}, "takes no payoffs="),
-        (GAMES, {"state_from": "previous-action"}, "takes no state_from="),
+        (GAMES, {"payoffs": GAMES}, "has a column reward_O already"),
+        (MOVES_ALONE, {"payoffs": GAMES.head(3)}, r"row 4: .* no payoffs for this play of d,\(waits\)"),
+        (MOVES_ALONE, {"payoffs": LONE, "zero_sum": True}, "one reward column for each of the players"),
+        (GAMES, {"state_from": "previous-action"}, "and no state column"),
         (GAMES, {"turn_based": False}, "give turn_based=True"),
         (LONE, {"turn_based": False}, "give turn_based=True"),
         (LONE.drop("episode", "step"), {"turn_based": False}, "give turn_based=True"),

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.checks import floats, require_all
+from poisonlp.checks import MAX_REWARD, floats, require_all
 from poisonlp.errors import InputError
-from poisonlp.markov.model.limits import MAX_REWARD, require_grid, require_transitions
+from poisonlp.markov.model.limits import require_grid, require_transitions
 from poisonlp.markov.model.rules import ActionSets, Rules
 
 # A mean of rewards at the range's edge can round this far past it, relatively.

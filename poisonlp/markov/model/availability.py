@@ -90,7 +90,7 @@ def _movers(statistics: Statistics, labels: Labels, node_keys: Ints, listed: lis
             raise InputError(
                 f"players {first} and {second} both move at "
                 f"{labels.node(*divmod(keys[taken][0], shape[1]))}; "
-                "the state must say whose turn it is, so make the player's column part of it"
+                "the state must say whose turn it is, so give a state that includes the player's column"
             )
         at_node[nodes], in_state[keys % shape[1]] = player, player
         if listed:

@@ -4,6 +4,7 @@ import numpy as np
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.model.model import Model
+from poisonlp.markov.model.rules import move_of, mover_of
 from poisonlp.notebook import Columns
 
 
@@ -17,9 +18,8 @@ def cell_columns(model: Model, numbers: Ints) -> Columns:
     if len(labels.states) > 1:
         columns["state"] = _named(labels.states, state)
     if model.turn_based:
-        # Waiting is the last action, so the mover's is the least.
-        columns["player"] = _named(labels.players, np.argmin(actions, axis=0))
-        columns["action"] = _named(labels.actions[0], np.min(actions, axis=0))
+        columns["player"] = _named(labels.players, mover_of(actions))
+        columns["action"] = _named(labels.actions[0], move_of(actions))
     elif len(actions) == 1:
         columns["action"] = _named(labels.actions[0], actions[0])
     else:

@@ -6,7 +6,6 @@ from poisonlp.errors import InputError
 
 MAX_CELLS = 20_000_000
 MAX_TRANSITIONS = 100_000_000
-MAX_REWARD = 1e100
 # Cells are known by their number on the grid, which must fit 64 bits.
 MAX_GRID = 2**62
 

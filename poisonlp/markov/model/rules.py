@@ -3,7 +3,7 @@
 A row covers every axis that it does not name.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -13,8 +13,18 @@ from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.model.cells import Cells
 from poisonlp.segments import ranges
 
-# The axis of the mover's action, in a turn-based game whose players have the same list of actions.
-MOVE = -1
+STEP, STATE = 0, 1
+# A turn-based game's players have the same list of actions. There, these axes are the action and its player.
+MOVE, MOVER = -1, -2
+
+
+def move_of(actions: Sequence[Ints]) -> Ints:
+    """The mover's action, given every player's. The others wait, which is the last on the list."""
+    return np.min(actions, axis=0)
+
+
+def mover_of(actions: Sequence[Ints]) -> Ints:
+    return np.argmin(actions, axis=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,13 +72,23 @@ class Rules:
     def at_nodes(self, step: Ints, state: Ints) -> tuple[Ints, Ints]:
         return self.matches((step, state).__getitem__, len(step))
 
+    def at_numbers(self, numbers: Ints, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
+        """`matches` for these places on a grid."""
+        places = np.unravel_index(numbers, shape)
+
+        def coordinate(axis: int) -> Ints:
+            if axis == MOVE:
+                return move_of(places[2:])
+            return mover_of(places[2:]) if axis == MOVER else places[axis]
+
+        return self.matches(coordinate, len(numbers))
+
     def by_cell(self, cells: Cells, player: int, default: float) -> Floats:
         """Each cell's value for one player. The axis after the grid's last is the player's."""
 
         def coordinate(axis: int) -> Ints:
             if axis == MOVE:
-                # The others wait, which is their last action.
-                return np.min([cells.coordinate(each) for each in range(2, len(cells.shape))], axis=0)
+                return move_of([cells.coordinate(each) for each in range(2, len(cells.shape))])
             return cells.coordinate(axis) if axis < len(cells.shape) else np.full(len(cells), player)
 
         values = np.full(len(cells), default)
