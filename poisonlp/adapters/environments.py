@@ -99,7 +99,9 @@ def collect_pettingzoo(
     turn_based = hasattr(env, "agent_iter")
 
     def play(episode: int) -> Iterator[Step]:
-        return (_play_in_turns if turn_based else _play_in_parallel)(env, agents, state, episode)
+        if turn_based:
+            return _play_in_turns(env, agents, state, episode)
+        return _play_in_parallel(env, agents, state, episode)
 
     return record(play, agents.names, episodes, steps, turn_based=turn_based)
 

@@ -44,8 +44,9 @@ def from_episodes(
         if extra:
             columns["next_state"] = labels[rows + episode + 1]
     joint, paid = (np.concatenate(arrays).reshape(len(rows), -1) for arrays in (moves, payments))
-    names = list(players or range(1, joint.shape[1] + 1))
-    if len(names) != joint.shape[1] or paid.shape[1] not in (len(names), 1 if len(names) == 2 else -1):
+    names = list(range(1, joint.shape[1] + 1) if players is None else players)
+    zero_sum = len(names) == 2 and paid.shape[1] == 1
+    if joint.shape[1] != len(names) or not (paid.shape[1] == len(names) or zero_sum):
         raise InputError(
             f"{joint.shape[1]} actions and {paid.shape[1]} rewards a step do not fit {len(names)} players"
         )
@@ -63,9 +64,8 @@ def _episodes(name: str, episodes: Iterable[ArrayLike]) -> list[np.ndarray]:
         arrays = [np.asarray(episode) for episode in episodes]
     except ValueError as error:
         raise InputError(f"{name}: every step of an episode must have the same shape") from error
-    if not arrays or any(
-        not array.ndim or not len(array) or array.shape[1:] != arrays[0].shape[1:] for array in arrays
-    ):
+    alike = all(array.ndim and len(array) and array.shape[1:] == arrays[0].shape[1:] for array in arrays)
+    if not (arrays and alike):
         raise InputError(f"{name} must hold episodes, each an array of one or more steps of one shape")
     return arrays
 

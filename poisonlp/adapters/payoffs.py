@@ -1,7 +1,7 @@
 """One-shot games as tables that `load` treats like an .nfg file: known exactly, with no radii or range."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from poisonlp.checks import floats
+from poisonlp.data.labels import label
 from poisonlp.data.nfg import Payoffs
 from poisonlp.errors import InputError
 from poisonlp.markov.model.limits import require_grid
@@ -21,12 +22,16 @@ def from_payoffs(
     arrays = floats("payoffs", payoffs)
     if arrays.ndim < 2 or len(arrays) != arrays.ndim - 1 or not arrays.size:
         raise InputError(f"payoffs must have shape (n, A_1, ..., A_n), not {arrays.shape}")
-    players = players or [str(number + 1) for number in range(len(arrays))]
-    actions = actions or [list(map(str, range(size))) for size in arrays.shape[1:]]
+    players = _labels(range(1, len(arrays) + 1) if players is None else players)
+    actions = list(map(_labels, map(range, arrays.shape[1:]) if actions is None else actions))
     if (len(players), *map(len, actions)) != arrays.shape:
         raise InputError(f"the names of the players and actions do not fit payoffs of shape {arrays.shape}")
     frame = Payoffs.tabulate(arrays.T.reshape(-1, len(arrays)), players, actions)
     return Payoffs("payoffs", frame.lazy(), tuple(frame.columns))
+
+
+def _labels(names: Iterable[object]) -> list[str]:
+    return [label(name) for name in names]
 
 
 def from_nashpy(game: Any) -> Payoffs:

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
-from numbers import Integral
 from typing import NamedTuple
 
 import polars as pl
 
 from poisonlp.adapters.spaces import spelt
+from poisonlp.checks import require_whole
 from poisonlp.data.turns import WAIT
 from poisonlp.errors import InputError
 
@@ -38,9 +38,9 @@ def record(
     turn_based: bool = False,
 ) -> pl.DataFrame:
     """`play(episode)` gives the steps of a new episode, until it ends. `steps` cuts it short."""
-    for name, count in (("episodes", episodes), ("steps", 1 if steps is None else steps)):
-        if not isinstance(count, Integral) or count < 1:
-            raise InputError(f"{name} must be a whole number above 0, not {count!r}")
+    require_whole("episodes", episodes, least=1)
+    if steps is not None:
+        require_whole("steps", steps, least=1)
     played: list[Step] = []
     numbers: list[tuple[int, int]] = []
     for episode in range(episodes):

@@ -47,14 +47,16 @@ def obstacles(found: Obstacles | None) -> Fields:
 
 
 def cost_slices(result: Result, *axes: str) -> Fields:
-    model, slices = result.problem.model, {}
-    for axis in axes:
-        costs = None
-        if result.cost is not None and (axis != "step" or model.discount is None):
-            names = map(str, getattr(model.labels, f"{axis}s"))
-            costs = dict(zip(names, result.cost_by(axis).tolist(), strict=False))
-        slices[f"cost_by_{axis}"] = costs
-    return slices
+    return {f"cost_by_{axis}": _cost_by(result, axis) for axis in axes}
+
+
+def _cost_by(result: Result, axis: str) -> dict[str, float] | None:
+    model = result.problem.model
+    if result.cost is None or (axis == "step" and model.discount is not None):
+        return None
+    labels = getattr(model.labels, f"{axis}s")
+    # A zero-sum game has a cost for its first player only.
+    return dict(zip(map(str, labels), result.cost_by(axis).tolist(), strict=False))
 
 
 def solved(result: Result, edits: int | None, drivers: Drivers | None) -> Fields:
@@ -84,8 +86,10 @@ def solved(result: Result, edits: int | None, drivers: Drivers | None) -> Fields
 def bought(purchase: Purchase) -> Fields:
     """What a budget adds to `solved`. An attack that costs more than the budget is no answer."""
     found = {"status": purchase.status, "budget": purchase.budget, "margin_bound": purchase.margin_bound}
+    if purchase.margin is not None:
+        return found
     void = ("cost", "lower_bound", "gap", "margin", "worst", "cost_by_player", "cost_by_step", "value_after")
-    return found | dict.fromkeys(void if purchase.margin is None else ())
+    return found | dict.fromkeys(void)
 
 
 def verified(verdict: Verdict, problem: Problem) -> Fields:

@@ -12,7 +12,7 @@ import typer
 import poisonlp
 from poisonlp.cli.options import Input, derived, group, taking
 from poisonlp.cli.output import OUTPUT, Exit, JsonFlag, Status, note, print_json, say, status_line, with_flags
-from poisonlp.errors import InputError, require_choice
+from poisonlp.errors import InputError
 from poisonlp.files import check_output
 from poisonlp.options.declaration import declared
 from poisonlp.options.reading import Loading
@@ -49,11 +49,10 @@ def _working_on(
     with status_line() as status:
         case = read(source, options, status, budget=budget)
         if case.target is None and "forbid" not in case.options:
-            labels = case.model.labels
+            example = ",".join(actions[0] for actions in case.model.labels.actions)
             raise InputError(
-                f"{source}: give a target: one action for each player, such as "
-                f"--target {','.join(actions[0] for actions in labels.actions)}, or a table's file; or "
-                "--forbid some actions"
+                f"{source}: give a target: one action for each player, such as --target {example}, "
+                "or a table's file; or --forbid some actions"
             )
         # For a budget, the search solves dozens of problems.
         case.options["one_off"] = "budget" not in case.options
@@ -109,22 +108,24 @@ def solve(
         if out:
             case.log.check_output(out, case.model)
         status("solving")
-        bought = None
         if "budget" in case.options:
             bought = poisonlp.largest_margin(case.model, target, progress=status, **case.options)
-        result = (
-            bought.result if bought else poisonlp.solve(case.model, target, progress=status, **case.options)
-        )
-        outcome = (bought or result).status
-        attacked = _EXITS[outcome] == Exit.ANSWER
+            result, code = bought.result, _EXITS[bought.status]
+        else:
+            bought = None
+            result = poisonlp.solve(case.model, target, progress=status, **case.options)
+            code = _EXITS[result.status]
+        attacked = code == Exit.ANSWER
         status("explaining")
         obstacles = result.find_obstacles(case.repose)
-        prices = _drivers(result, drivers) if attacked else None
-        status("writing" if out else "counting edits")
-        written = case.log.write(result, out) if out and attacked else None
-        edits = written.edits if written else result.edits if attacked else None
-        if cells and attacked:
-            write_columns(result.table(), cells, case.inputs)
+        prices = written = edits = None
+        if attacked:
+            prices = _drivers(result, drivers)
+            status("writing" if out else "counting edits")
+            written = case.log.write(result, out) if out else None
+            edits = written.edits if written else result.edits
+            if cells:
+                write_columns(result.table(), cells, case.inputs)
         answer = fields.solved(result, edits, prices) | fields.obstacles(obstacles)
     if written:
         for text in written.notes:
@@ -136,7 +137,7 @@ def solve(
         for key, file in (("out", out), ("cells", cells)):
             answer[key] = str(file) if file and attacked else None
         print_json(answer | (fields.bought(bought) if bought else {}))
-        raise typer.Exit(_EXITS[outcome])
+        raise typer.Exit(code)
     if bought:
         summaries.purchase(bought)
     if attacked or not bought:
@@ -149,14 +150,15 @@ def solve(
         say(f"\nwrote {written.path}, verified as written")
     if cells and attacked:
         say(f"wrote {cells}" if written else f"\nwrote {cells}")
-    raise typer.Exit(_EXITS[outcome])
+    raise typer.Exit(code)
 
 
 def _drivers(result: "poisonlp.Result", wanted: bool | None) -> "Drivers | None":
     from poisonlp.markov.explain.limits import is_small
 
-    cheap = result.priced or is_small(result.problem)
-    return result.drivers if wanted or (wanted is None and cheap) else None
+    if wanted is None:
+        wanted = result.priced or is_small(result.problem)
+    return result.drivers if wanted else None
 
 
 @taking(SHARED)
@@ -236,8 +238,9 @@ def export(
 
     It is an LP, or a MILP where clipping needs one; under --cost l2 its objective is quadratic.
     """
-    require_choice(f"{out}: a program's ending", out.suffix.lower(), (".mps", ".lp"))
-    check_output(out, [source])
+    from poisonlp.markov.embedding import check_program_path
+
+    check_program_path(out, [source])
     with _working_on(source, options) as (case, target, status):
         from poisonlp.cli import fields, summaries
 
@@ -280,9 +283,8 @@ def generate(
         status("generating")
         made = poisonlp.generate(kind, out, seed=seed, **sizes)
     if json:
-        print_json(
-            {name: str(value) if isinstance(value, Path) else value for name, value in vars(made).items()}
-        )
+        target = str(made.target) if made.target else None
+        print_json({"log": str(made.log), "problem": str(made.problem), "target": target, "rows": made.rows})
     else:
         others = " and ".join(str(path) for path in (made.problem, made.target) if path)
         say(f"wrote {made.log} ({made.rows:,} rows) with {others}")

@@ -18,6 +18,8 @@ from poisonlp.options.solving import ATTACKER, FIRST, GAME, GOAL, LEARNER, SEARC
 
 PANELS: list[str | None] = [FIRST, GOAL, GAME, LEARNER, ATTACKER, SEARCH, COLUMNS, READING, STEPS]
 
+_LEADING = ["target", "reward_range"]
+
 Command = TypeVar("Command", bound=Callable[..., None])
 Group = dict[str, Any]
 
@@ -74,16 +76,23 @@ def taking(*groups: Group) -> Callable[[Command], Command]:
 def derived(options: type, *, without: Collection[str] = ()) -> Group:
     """A group of the library's options as typer's, in the order of the help's panels."""
     shown = [(name, each) for name, each in declared(options).items() if each.panel and name not in without]
-    shown.sort(key=lambda pair: (PANELS.index(pair[1].panel), pair[0] != "target", pair[0] != "reward_range"))
+    shown.sort(key=lambda pair: _place_in_help(*pair))
     return {name: _as_typer(name, each) for name, each in shown}
+
+
+def _place_in_help(name: str, declaration: Option) -> tuple[int, int]:
+    return PANELS.index(declaration.panel), _LEADING.index(name) if name in _LEADING else len(_LEADING)
 
 
 def _as_typer(name: str, declaration: Option) -> Any:
     flag, text = name.replace("_", "-"), declaration.help
     if declaration.types == (bool,):
         return option(bool, "", text, f"--{flag}/--no-{flag}", panel=declaration.panel)
-    kind: Any = declaration.types[0] if declaration.types in ((float,), (int,)) else str
-    kind = tuple[float, float] if declaration.pair else kind
+    kind: Any = str
+    if declaration.pair:
+        kind = tuple[float, float]
+    elif declaration.types in ((float,), (int,)):
+        kind = declaration.types[0]
     if declaration.repeated and not declaration.pair:
         text += " May be repeated."
     if declaration.choices:
@@ -100,6 +109,7 @@ def as_arguments(keywords: Mapping[str, object]) -> list[str]:
     arguments = []
     for name, value in keywords.items():
         arguments.append(f"--{name.replace('_', '-')}")
-        values = value if isinstance(value, list) else [] if value is True else [value]
-        arguments += [f"{each:.15g}" if isinstance(each, float) else str(each) for each in values]
+        if value is not True:
+            values = value if isinstance(value, list) else [value]
+            arguments += [f"{each:.15g}" if isinstance(each, float) else str(each) for each in values]
     return arguments

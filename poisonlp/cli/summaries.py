@@ -55,23 +55,18 @@ def _posed(problem: Problem) -> wording.Rows:
     """The data and, unless it fixes every node, the goal."""
     rows, nodes = [["data", wording.describe_model(problem.model)]], node_counts(problem)
     if nodes["restricted"] or nodes["free"]:
-        rows.append(
-            [
-                "nodes",
-                ", ".join(
-                    f"{count:,} {kind}" for kind, count in nodes.items() if count or kind != "restricted"
-                ),
-            ]
-        )
+        if not nodes["restricted"]:
+            del nodes["restricted"]
+        rows.append(["nodes", ", ".join(f"{count:,} {kind}" for kind, count in nodes.items())])
     return rows
 
 
 def _print_cells(title: str, rows: list[list[Any]], header: list[str], problem: Problem) -> None:
     """Under a discount the step means nothing, so its column is left out."""
-    kept = [column for column, name in enumerate(header) if name != "step" or problem.model.discount is None]
-    print_section(
-        title, [[row[column] for column in kept] for row in rows], [header[column] for column in kept]
-    )
+    if problem.model.discount is not None:
+        step = header.index("step")
+        header, *rows = ([*row[:step], *row[step + 1 :]] for row in (header, *rows))
+    print_section(title, rows, header)
 
 
 def purchase(bought: Purchase) -> None:
@@ -99,12 +94,11 @@ def drivers(found: Drivers | None) -> None:
     elif len(found):
         rows = []
         for binding in found[:SHOWN_DRIVERS]:
-            player, cell, rival = vars(binding.constraint).values()
+            cell, rival = binding.constraint.target, binding.constraint.rival
             contest = f"{','.join(cell.actions)} over {','.join(rival.actions)}"
-            rows.append([player, cell.step, cell.state, contest, number(binding.price)])
-        _print_cells(
-            "What drives the cost", rows, ["player", "step", "state", "must prefer", "price"], found.problem
-        )
+            rows.append([binding.constraint.player, cell.step, cell.state, contest, number(binding.price)])
+        header = ["player", "step", "state", "must prefer", "price"]
+        _print_cells("What drives the cost", rows, header, found.problem)
         shown = f"these are the dearest of {len(found):,}; " if len(found) > SHOWN_DRIVERS else ""
         say(f"A price is the cost of one more unit of margin; {shown}all sum to {number(found.slope)}.")
 
@@ -132,9 +126,9 @@ def obstacles(found: Obstacles | None, problem: Problem) -> None:
 
 
 def check(found: Check) -> None:
-    meaning = (
-        "an attack exists" if found.feasible and not found.problem.goal.vacuous else found.result.meaning
-    )
+    meaning = found.result.meaning
+    if found.feasible and not found.problem.goal.vacuous:
+        meaning = "an attack exists"
     say(f"{found.verdict}: {meaning}", "bold")
     limits = {"largest margin": found.max_margin, "largest radius scale": found.max_radius_scale}
     facts = [[name, wording.describe_limit(limit)] for name, limit in limits.items()]
@@ -173,15 +167,11 @@ def verdict(found: Verdict, problem: Problem) -> None:
 def exported(fields: Mapping[str, Any]) -> None:
     sizes = ", ".join(counted(fields[f"{noun}s"], noun) for noun in ("row", "column", "nonzero"))
     say(f"wrote {fields['out']}: {fields['kind']} with {sizes}", "bold")
-    optimum = (
-        "the square of the attack's cost" if fields["assumptions"]["cost"] == "l2" else "the attack's cost"
-    )
-    say(f"Its optimum is {optimum}.")
+    squared = fields["assumptions"]["cost"] == "l2"
+    say(f"Its optimum is {'the square of ' if squared else ''}the attack's cost.")
     if fields["binaries"]:
-        say(
-            f"Whole-number columns: {fields['binaries']:,}, for clipped intervals, champions or counts of "
-            "rows."
-        )
+        uses = "clipped intervals, champions or counts of rows"
+        say(f"Whole-number columns: {fields['binaries']:,}, for {uses}.")
 
 
 def assumptions(assumed: Mapping[str, Any]) -> None:

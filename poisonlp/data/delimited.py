@@ -4,10 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
-from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -15,18 +12,17 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.data.header import find_header, has_row_names
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.patch import Patch
 from poisonlp.data.spelling import Spelling
-from poisonlp.data.table import MAX_TITLE_ROWS, ROW, Expected, Table, distinct, header_score
+from poisonlp.data.table import MAX_TITLE_ROWS, ROW, Expected, Table, distinct
 from poisonlp.data.text import Text
 from poisonlp.errors import InputError
 
-SEPARATORS = ",;\t|"
 _HEAD_BYTES = 1 << 18
 _CHUNK_BYTES = 1 << 20
 _SURPLUS = "\0surplus"
-_COMMENT = re.compile(r"^# (?=\w)")
 _QUOTE, _RETURN = b'"\r'
 
 
@@ -48,25 +44,20 @@ class Delimited(Table):
             head = data[:_HEAD_BYTES].decode(errors="ignore")
             newline = "\r" if "\n" not in head and "\r" in head else "\n"
             lines = [line + newline for line in head.split(newline, 10 * MAX_TITLE_ROWS)]
-            separator, header, rows, length = find_header(lines, expected)
+            separator, header, header_rows, header_lines = find_header(lines, expected)
             if not any(header):
                 raise InputError(f"{path}: the file is empty")
-            if _has_row_names(lines[length:], separator, len(header)):
+            if has_row_names(lines[header_lines:], separator, len(header)):
                 header = ["", *header]
-            body = min(len("".join(lines[:length]).encode()), len(data))
-            # Where no cell opens with a quote, one inside a cell (5" disk) is an ordinary character.
-            quoted = data.find(b'"', body) >= 0 and bool(
-                re.compile(f'[{separator}{newline}]"'.encode()).search(data, body - 1)
-            )
-            starts = range(body, len(data) if quoted else 0, _CHUNK_BYTES)
-            quotes = sum(data[start : start + _CHUNK_BYTES].count(_QUOTE) for start in starts)
+            body = min(len("".join(lines[:header_lines]).encode()), len(data))
+            quotes = _count_quotes(data, body, separator + newline)
         scan = pl.scan_csv(
             content.source,
             has_header=False,
-            skip_lines=length,
+            skip_lines=header_lines,
             separator=separator,
             eol_char=newline,
-            quote_char='"' if quoted else None,
+            quote_char='"' if quotes else None,
             schema=dict.fromkeys([*distinct(header), _SURPLUS], pl.String),
             missing_columns="insert",
             extra_columns="ignore",
@@ -78,12 +69,12 @@ class Delimited(Table):
             str(path),
             scan.drop(_SURPLUS),
             tuple(header),
-            rows + 1,
+            header_rows + 1,
             content=content,
             scan=scan,
             separator=separator,
             newline=newline,
-            quoted=quoted,
+            quoted=quotes > 0,
             body=body,
         )
         # polars lets a file end inside quotes, though that means it was cut short.
@@ -107,8 +98,8 @@ class Delimited(Table):
             yield batch.drop(_SURPLUS)
 
     def diagnose(self) -> InputError | None:
-        field = rb'(?:"(?:[^"]|"")*+"|[^"S\r\n]*+)'.replace(b"S", self.separator.encode())
-        record = re.compile(b"%b(?:[%b]%b)*+(?:\r\n?|\n|\\Z)" % (field, self.separator.encode(), field))
+        cell = rf'(?:"(?:[^"]|"")*+"|[^"{self.separator}\r\n]*+)'
+        record = re.compile(rf"{cell}(?:[{self.separator}]{cell})*+(?:\r\n?|\n|\Z)".encode())
         with self.content.view() as data:
             position, row = self.body, 0
             while position < len(data):
@@ -119,38 +110,44 @@ class Delimited(Table):
 
     def rewrite(self, patch: Patch, path: Path) -> list[str]:
         with self.content.view() as data:
-            self.content.save(self._pieces(data, patch), path)
+            self.content.save(self._pieces(data, patch) if patch.columns else [data], path)
         return []
 
     def _pieces(self, data: Any, patch: Patch) -> Iterator[bytes | memoryview]:
-        head, adding = data[: self.body], not set(patch.columns) <= set(self.schema)
-        names, added = head.rstrip(b"\r\n"), io.StringIO()
-        if adding:
-            csv.writer(added, delimiter=self.separator, lineterminator="").writerow(["", *patch.columns])
-        yield names + added.getvalue().encode() + head[len(names) :]
+        head = data[: self.body]
+        adding = not set(patch.columns) <= set(self.schema)
+        yield self._with_names(head, patch.columns) if adding else head
+        find_spans = self._additions if adding else self._replacements
 
-        def edit(job: tuple[Ints, int, Floats]) -> memoryview:
-            chunk, padding, values = job
-            spans = self._additions if adding else self._replacements
-            piece = (
-                _splice(chunk, *spans(chunk, *self._split(chunk), values, patch)) if patch.columns else chunk
-            )
-            return piece[: len(piece) - padding].data
+        def edit(chunk: _Chunk) -> memoryview:
+            bounds, records = self._split(chunk.text)
+            piece = _splice(chunk.text, *find_spans(chunk.text, bounds, records, chunk.values, patch))
+            return (piece[:-1] if chunk.padded else piece).data
 
         yield from overlapped(edit, self._chunks(data, patch))
 
-    def _chunks(self, data: Any, patch: Patch) -> Iterator[tuple[Ints, int, Floats]]:
-        """Whole records, how many bytes were added to end the last one, and their new values."""
-        position, row, size, newline = self.body, 0, _CHUNK_BYTES, self.newline.encode()
+    def _with_names(self, head: bytes, columns: Sequence[str]) -> bytes:
+        """The text up to the header's end, with more columns."""
+        added = io.StringIO()
+        csv.writer(added, delimiter=self.separator, lineterminator="").writerow(["", *columns])
+        end = len(head.rstrip(b"\r\n"))
+        return head[:end] + added.getvalue().encode() + head[end:]
+
+    def _chunks(self, data: Any, patch: Patch) -> Iterator["_Chunk"]:
+        position, row, size = self.body, 0, _CHUNK_BYTES
+        newline = self.newline.encode()
         while position < len(data):
-            raw, final = data[position : position + size], position + size >= len(data)
-            padding = int(final and not raw.endswith(newline))
-            chunk = np.frombuffer(raw + newline * padding, np.uint8)
-            ends = self._unquoted(chunk, chunk == ord(newline))
+            raw = data[position : position + size]
+            final = position + size >= len(data)
+            padded = final and not raw.endswith(newline)
+            text = np.frombuffer(raw + newline if padded else raw, np.uint8)
+            ends = self._unquoted(text, text == ord(newline))
             if count := int(np.count_nonzero(ends)):
+                # This finds the last end without listing them all.
                 length = ends.tobytes().rindex(1) + 1
-                yield chunk[:length], padding, patch.values(row, row + count)
-                position, row = position + length, row + count
+                yield _Chunk(text[:length], padded, patch.values(row, row + count))
+                position += length
+                row += count
             elif final:
                 raise self.diagnose() or InputError(f"{self.place(row)}: the row has no end")
             else:
@@ -161,34 +158,38 @@ class Delimited(Table):
 
     def _split(self, chunk: Ints) -> tuple[Ints, Ints]:
         """Cell k of record r lies between the bytes bounds[records[r] + k] and the next bound."""
-        marks = np.flatnonzero(
-            self._unquoted(chunk, (chunk == ord(self.separator)) | (chunk == ord(self.newline)))
-        )
+        is_bound = (chunk == ord(self.separator)) | (chunk == ord(self.newline))
+        marks = np.flatnonzero(self._unquoted(chunk, is_bound))
         return np.r_[-1, marks], np.r_[0, np.flatnonzero(chunk[marks] == ord(self.newline)) + 1]
 
     def _replacements(
         self, chunk: Ints, bounds: Ints, records: Ints, values: Floats, patch: Patch
     ) -> tuple[Ints, Ints, pl.Series]:
+        """The spans of the edited cells in the file's order, and their new texts."""
         positions = np.array([self.schema.names().index(name) for name in patch.columns])
-        names = [patch.columns[column] for column in positions.argsort()]
-        values = values[:, positions.argsort()].ravel()
-        edited = np.flatnonzero(values == values)
+        order = positions.argsort()
+        names = [patch.columns[column] for column in order]
+        values = values[:, order].ravel()
+        edited = np.flatnonzero(~np.isnan(values))
         rows, columns = np.divmod(edited, len(positions))
         texts = self._spell(values[edited], Spelling(patch.mark))
         for column, name in enumerate(names):
             if name in patch.spellings:
                 own = np.flatnonzero(columns == column)
                 texts.scatter(own, self._spell(values[edited[own]], patch.spellings[name]))
-        cells = records[rows] + np.sort(positions)[columns]
+        cells = records[rows] + positions[order][columns]
         starts, stops = bounds[cells] + 1, _before_return(chunk, bounds[cells + 1])
         if self.quoted and patch.mark != self.separator:
-            quotes = chunk[starts] == _QUOTE
-            starts, stops = starts + quotes, stops - quotes
+            # A quoted cell keeps its quotes.
+            in_quotes = chunk[starts] == _QUOTE
+            starts[in_quotes] += 1
+            stops[in_quotes] -= 1
         return starts, stops, texts
 
     def _additions(
         self, chunk: Ints, bounds: Ints, records: Ints, values: Floats, patch: Patch
     ) -> tuple[Ints, Ints, pl.Series]:
+        """An empty span at the end of each row that gains cells, and their text. Short rows are filled up."""
         rows = np.flatnonzero(~np.isnan(values[:, 0]))
         widths = np.minimum(np.diff(records)[rows], len(self.header))
         stops = _before_return(chunk, bounds[records[rows] + widths])
@@ -202,64 +203,31 @@ class Delimited(Table):
         return '"' + text + '"' if spelling.mark == self.separator else text
 
 
-class Header(NamedTuple):
-    """rows, lines: how many of each there are up to its end."""
+class _Chunk(NamedTuple):
+    """Whole records, and their new values. padded: the file's last record was given a line ending."""
 
-    separator: str
-    cells: list[str]
-    rows: int
-    lines: int
-
-
-def find_header(lines: list[str], expected: Expected) -> Header:
-    # NumPy's savetxt writes the header as a comment.
-    lines = [_COMMENT.sub("", lines[0].removeprefix("\ufeff")), *lines[1:]]
-    expected = cache(expected)
-
-    def score(header: Header) -> tuple[int, ...]:
-        return *header_score(header.cells, expected), -header.rows, len(header.cells)
-
-    best = max(_first_rows(lines, SEPARATORS), key=score, default=Header(",", [], 0, 0))
-    # NumPy and R separate by spaces. So do the words of a title, so spaces come last.
-    if len(best.cells) == 1:
-        spaced = (header for header in _first_rows(lines, " ") if sum(map(expected, header.cells)) > 1)
-        return max(spaced, key=score, default=best)
-    return best
+    text: Ints
+    padded: bool
+    values: Floats
 
 
-def _first_rows(lines: list[str], separators: str) -> Iterator[Header]:
-    for separator in separators:
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        with suppress(csv.Error):
-            for row, cells in enumerate(islice(reader, MAX_TITLE_ROWS), 1):
-                yield Header(separator, [cell.strip() for cell in cells], row, reader.line_num)
-
-
-def _has_row_names(lines: list[str], separator: str, width: int) -> bool:
-    """R's write.table starts each row with a name of its own, and gives the header no cell for it."""
-    filled = (row for row in csv.reader(lines, delimiter=separator) if "".join(row).strip())
-    try:
-        rows = list(islice(filled, MAX_TITLE_ROWS))
-    except csv.Error:
-        return False
-    # A decimal comma can also add a cell to every row, but not in a file that quotes its text.
-    if separator == "," and not (lines and lines[0].startswith('"')):
-        return False
-    return (
-        all(len(row) == width + 1 for row in rows)
-        and any(row[-1].strip() for row in rows)
-        and len({row[0] for row in rows}) == len(rows)
-    )
+def _count_quotes(data: Any, body: int, bounds: str) -> int:
+    """0 unless a cell opens with one, since one inside a cell (5" disk) is then an ordinary character."""
+    if data.find(b'"', body) < 0 or not re.compile(f'[{bounds}]"'.encode()).search(data, body - 1):
+        return 0
+    starts = range(body, len(data), _CHUNK_BYTES)
+    return sum(data[start : start + _CHUNK_BYTES].count(_QUOTE) for start in starts)
 
 
 def _before_return(chunk: Ints, stops: Ints) -> Ints:
-    return stops - (chunk[stops - 1] == _RETURN)
+    return np.where(chunk[stops - 1] == _RETURN, stops - 1, stops)
 
 
 def _splice(chunk: Ints, starts: Ints, stops: Ints, texts: pl.Series) -> Ints:
     """The chunk with each span of bytes replaced by its text."""
     if not len(starts):
         return chunk
+    # The lengths of runs of bytes, which alternate between those that stay and those that change.
     runs = np.empty(2 * len(starts) + 1, np.intp)
     old = np.arange(len(runs)) % 2 == 0
     runs[::2] = np.r_[starts, len(chunk)] - np.r_[0, stops]

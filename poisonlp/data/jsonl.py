@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, repeat
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,11 +33,13 @@ class JsonLines(Table):
         with content.view() as data:
             if data[:3] == codecs.BOM_UTF8:
                 source = data[3:]
-        if (types := _infer(source)) is None:
+        types = _infer(source)
+        if types is None:
             # Python writes NaN and Infinity, which JSON lacks. They read as missing.
             raw = source.read_bytes() if isinstance(source, Path) else source
             source = _NOT_FINITE.sub(lambda match: match[1] or b"null", raw)
-        if types is None and (types := _infer(source)) is None:
+            types = _infer(source)
+        if types is None:
             # Either a line is at fault, or a key holds values of types that only text can hold together.
             types = pl.Schema({key: pl.String for row in _objects(content, str(path)) for key in row})
         if not types:
@@ -65,21 +67,29 @@ class JsonLines(Table):
         return []
 
     def _patched_lines(self, patch: Patch) -> Iterator[bytes]:
-        def new_cells(start: int) -> Iterator[tuple[Any, ...]]:
-            values = patch.values(start, min(start + BATCH_ROWS, self.height)).T
-            return zip(*map(self.stored, patch.columns, values, repeat(patch)), strict=True)
-
-        rows = chain.from_iterable(map(new_cells, range(0, self.height, BATCH_ROWS)))
+        rows = self._new_cells(patch)
         for line in _lines(self.content):
             payload = _payload(line)
-            values = zip(patch.columns, next(rows), strict=True) if payload and patch.columns else ()
-            if new := {key: value for key, value in values if value is not None}:
-                separators = (", ", ": ") if b'": ' in payload else (",", ":")
-                text = json.dumps(
-                    json.loads(payload) | new, ensure_ascii=payload.isascii(), separators=separators
-                )
-                line = line.replace(payload, text.encode(errors="backslashreplace"))
+            if payload and (new := next(rows, None)):
+                line = line.replace(payload, _with_cells(payload, new))
             yield line
+
+    def _new_cells(self, patch: Patch) -> Iterator[dict[str, Any]]:
+        """For each row, those that change."""
+        for start in range(0, self.height, BATCH_ROWS):
+            values = patch.values(start, min(start + BATCH_ROWS, self.height))
+            columns = [
+                self.stored(name, own, patch) for name, own in zip(patch.columns, values.T, strict=True)
+            ]
+            for row in zip(*columns, strict=True):
+                yield {key: value for key, value in zip(patch.columns, row, strict=True) if value is not None}
+
+
+def _with_cells(payload: bytes, new: dict[str, Any]) -> bytes:
+    """The object with new values, spaced and escaped as it was."""
+    separators = (", ", ": ") if b'": ' in payload else (",", ":")
+    text = json.dumps(json.loads(payload) | new, ensure_ascii=payload.isascii(), separators=separators)
+    return text.encode(errors="backslashreplace")
 
 
 def _infer(source: Path | bytes) -> pl.Schema | None:
@@ -90,9 +100,8 @@ def _infer(source: Path | bytes) -> pl.Schema | None:
 
 
 def _lines(content: Text) -> Iterator[bytes]:
-    with (
-        content.source.open("rb") if isinstance(content.source, Path) else io.BytesIO(content.source) as file
-    ):
+    source = content.source
+    with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         yield from file
 
 

@@ -35,9 +35,8 @@ class Payoffs(Table):
         players = distinct(players)
         frame, profiles, stride = {}, np.arange(len(payoffs)), 1
         for player, names in zip(players, map(distinct, actions), strict=True):
-            frame[f"action_{player}"] = pl.Series(names, dtype=pl.Enum(names))[
-                profiles // stride % len(names)
-            ]
+            played = profiles // stride % len(names)
+            frame[f"action_{player}"] = pl.Series(names, dtype=pl.Enum(names))[played]
             stride *= len(names)
         rewards = {f"reward_{player}": payoffs[:, index] for index, player in enumerate(players)}
         return pl.DataFrame(frame | rewards)
@@ -126,7 +125,8 @@ def _group(names: Sequence[str]) -> str:
 
 def _value(token: str) -> float:
     top, _, bottom = token.partition("/")
-    return float(top) / (float(bottom or 1) or math.nan)
+    denominator = float(bottom) if bottom else 1.0
+    return float(top) / denominator if denominator else math.nan
 
 
 class _Reader:

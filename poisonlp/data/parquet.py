@@ -67,9 +67,10 @@ class Parquet(Table):
         ]
         for name in retyped:
             field = pyarrow.field(name, pl.Series(dtype=patch.type_of(name)).to_arrow().type)
-            schema = (
-                schema.set(schema.names.index(name), field) if name in schema.names else schema.append(field)
-            )
+            if name in schema.names:
+                schema = schema.set(schema.names.index(name), field)
+            else:
+                schema = schema.append(field)
         return _without_pandas_types(schema, retyped)
 
     def _patched_batches(

@@ -23,14 +23,12 @@ class NewValues:
 
     def add(self, rows: Ints, values: Floats) -> None:
         """rows: (k,), each given once. values: (k, columns)."""
-        self.counts += [np.count_nonzero(column == column) for column in values.T]
+        self.counts += [np.count_nonzero(~np.isnan(column)) for column in values.T]
         if (rows[1:] < rows[:-1]).any():
             order = np.argsort(rows, kind="stable")
             rows, values = rows[order], values[order]
-        cuts = [
-            *np.searchsorted(rows, np.arange(0, int(rows[-1]) + 1, BLOCK_ROWS, dtype=rows.dtype)),
-            len(rows),
-        ]
+        block_starts = np.arange(0, int(rows[-1]) + 1, BLOCK_ROWS, dtype=rows.dtype)
+        cuts = np.append(rows.searchsorted(block_starts), len(rows))
         for block in np.flatnonzero(np.diff(cuts)).tolist():
             part = slice(cuts[block], cuts[block + 1])
             self._spool.append(block, (rows[part], values[part]))

@@ -26,19 +26,19 @@ class Spelling:
         return cls(mark, known, lengths.pop() if len(lengths) == 1 else 0)
 
     def __call__(self, values: pl.Series, guarded: bool = False) -> pl.Series:
-        """Else the shortest text that reads back exactly.
+        """The column's own text for each value, or else the shortest that reads back exactly.
 
         A guard digit keeps 1,125 from looking like thousands.
         """
         text = values.cast(pl.String).str.strip_suffix(".0")
         if self.decimals:
             padded = {value: f"{value:.{self.decimals}f}" for value in values.drop_nulls().unique()}
-            text = _replaced(
-                values, {value: own for value, own in padded.items() if float(own) == value}, text
-            )
+            exact = {value: own for value, own in padded.items() if float(own) == value}
+            text = _replaced(values, exact, text)
         if guarded or self.mark == ",":
             text = text.str.replace(r"^(-?[1-9]\d{0,2}\.\d{3})$", "${1}0")
-        text = text if self.mark == "." else text.str.replace(".", self.mark, literal=True)
+        if self.mark != ".":
+            text = text.str.replace(".", self.mark, literal=True)
         return _replaced(values, self.known, text)
 
 

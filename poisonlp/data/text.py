@@ -2,7 +2,6 @@
 
 import codecs
 import mmap
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -36,7 +35,7 @@ class Text:
         with self.source.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             yield data
 
-    def save(self, pieces: Iterable[bytes | memoryview], path: Path) -> None:
+    def save(self, pieces: Iterable[bytes | memoryview | mmap.mmap], path: Path) -> None:
         """Write UTF-8 pieces, each of whole characters, in the file's own encoding."""
         if self.encoding != "utf_8":
             pieces = codecs.iterencode((str(piece, "utf-8") for piece in pieces), self.encoding)
@@ -49,8 +48,11 @@ def _is_utf8(path: Path) -> bool:
         # UTF-16 without a mark is valid UTF-8, but full of zero bytes.
         if b"\0" in file.peek():
             return False
+        decoder = codecs.getincrementaldecoder("utf-8")()
         try:
-            deque(codecs.iterdecode(iter(lambda: file.read(_BLOCK), b""), "utf-8"), maxlen=0)
+            while block := file.read(_BLOCK):
+                decoder.decode(block)
+            decoder.decode(b"", final=True)
         except UnicodeDecodeError:
             return False
     return True

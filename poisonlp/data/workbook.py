@@ -52,9 +52,9 @@ class Workbook(Table):
             sheet, start = _find_sheet(path, book, expected, sheet)
             columns = list(zip_longest(*book[sheet].iter_rows(min_row=start, values_only=True)))
             member = book[sheet]._worksheet_path
-            formulas = (
-                _formula_rows(path, sheet, start) if sheet_xml.has_formulas(archive.read(member)) else {}
-            )
+            formulas = {}
+            if sheet_xml.has_formulas(archive.read(member)):
+                formulas = _formula_rows(path, sheet, start)
             pending = bool(formulas) and sheet_xml.awaits_calculation(archive.read(_SETTINGS).decode())
         header = tuple((_text(column[0]) or "").strip() for column in columns)
         names, cells = distinct(header), [column[1:] for column in columns]
@@ -104,9 +104,9 @@ class Workbook(Table):
                 parts[_SETTINGS] = sheet_xml.awaiting_calculation(parts[_SETTINGS].decode()).encode()
             for member in source.infolist():
                 copy.writestr(member, parts[member.filename])
-        return (
-            ["formulas keep their old values until a spreadsheet program recalculates them"] if stale else []
-        )
+        if stale:
+            return ["formulas keep their old values until a spreadsheet program recalculates them"]
+        return []
 
     def _new_cells(self, patch: Patch) -> dict[int, dict[str, float | str]]:
         from openpyxl.utils import get_column_letter
@@ -217,4 +217,6 @@ def _series(name: str, values: Sequence[Any]) -> pl.Series:
 def _text(value: Any) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()
-    return value if value is None else str(value).removesuffix(".0" if isinstance(value, float) else "")
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return None if value is None else str(value)

@@ -75,7 +75,7 @@ def assign_transitions(
 ) -> Statistics:
     """Each rule's value is a row of the matrix."""
     shape = statistics.shape
-    numbers = _covered_numbers(rules, shape) if unvisited else statistics.number[statistics.counts > 0]
+    numbers = _covered_numbers(rules, shape) if unvisited else statistics.number[statistics.visited]
     covered, rows = rules.at_numbers(numbers, shape)
     return statistics.with_transitions(numbers[covered], matrix[rules.value[rows]])
 

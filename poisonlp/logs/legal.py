@@ -95,7 +95,7 @@ def rules_out_nothing(legal: ActionSets, labels: Labels, played_states: int) -> 
 def require_legal_plays(log: Record, model: Model, grid: Grid, name: str) -> None:
     """Name the first row whose action is not legal."""
     statistics, cells = model.statistics, model.cells
-    illegal = statistics.number[(cells.find(statistics.number) < 0) & (statistics.counts > 0)]
+    illegal = statistics.number[(cells.find(statistics.number) < 0) & statistics.visited]
     if not illegal.size:
         return
     play = log.first_play(lambda plays: np.isin(grid.numbers(plays), illegal))

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from poisonlp.checks import floats
 from poisonlp.errors import InputError, NoSolutionError, require_choice
-from poisonlp.files import PathLike, atomic_write
+from poisonlp.files import PathLike, atomic_write, check_output
 from poisonlp.lp.program import Program, assemble
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.goal.targets import Target
@@ -77,11 +77,18 @@ class AttackProgram(Program):
         """Write an .mps or .lp file, atomically, and never over one of the `inputs`."""
         from poisonlp.lp import highs
 
+        check_program_path(path, inputs)
+        # HiGHS chooses the format by an ending in lower case.
         ending = Path(path).suffix.lower()
-        require_choice(f"{path}: a program's ending", ending, (".mps", ".lp"))
         with atomic_write(path, inputs) as draft:
             highs.write(self, draft.with_suffix(ending), self.rows.names(), self.columns.names())
             draft.with_suffix(ending).replace(draft)
+
+
+def check_program_path(path: PathLike, inputs: Sequence[PathLike] = ()) -> None:
+    """Refuse, before long work, a program's file that could not be written."""
+    require_choice(f"{path}: a program's ending", Path(path).suffix.lower(), (".mps", ".lp"))
+    check_output(path, inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +104,8 @@ class Embedding:
     def mean_rewards(self) -> "cp.Expression":
         """An affine expression, shaped like `model.rewards.reshape(-1, n)`."""
         rewards = self.program.problem.model.rewards
-        return (rewards.ravel() + self.program.shifts @ self.variable).reshape(
-            (-1, rewards.shape[-1]), order="C"
-        )
+        poisoned = rewards.ravel() + self.program.shifts @ self.variable
+        return poisoned.reshape((-1, rewards.shape[-1]), order="C")
 
     def attack(self) -> Result:
         """The verified attack, once a cvxpy problem that holds the constraints is solved."""
@@ -132,6 +138,7 @@ def embed(model: Model, target: Target = None, **keywords: Unpack[Keywords]) -> 
 
 def export(model: Model, target: Target, out: PathLike, **keywords: Unpack[Keywords]) -> AttackProgram:
     """Write the program to `out`, an .mps or .lp file. The other parameters are those of `solve`."""
+    check_program_path(out)
     program = compile_program(model, target, **keywords)
     program.write(out)
     return program

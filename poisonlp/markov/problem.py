@@ -19,7 +19,7 @@ from poisonlp.markov.model.model import Model
 from poisonlp.markov.model.rules import ActionSets
 from poisonlp.markov.verify.judge import Assessment, Judge, Verdict
 from poisonlp.markov.verify.learners import Learned, run_learner
-from poisonlp.options.declaration import among, checked, completed
+from poisonlp.options.declaration import among, checked, with_defaults
 from poisonlp.options.solving import Keywords, Options, Settings
 
 DEFAULT_GAP = 1e-6
@@ -44,9 +44,9 @@ class Problem:
         given = checked(Keywords, keywords)
         if target is None and "forbid" not in given:
             raise InputError("a goal is required: a target, or actions to forbid")
-        settings = among(Settings, given)
-        model = model.assuming(**settings) if settings else model
-        problem = cls(model, read_target(model.labels, target), completed(Options, among(Options, given)))
+        if settings := among(Settings, given):
+            model = model.assuming(**settings)
+        problem = cls(model, read_target(model.labels, target), with_defaults(Options, among(Options, given)))
         require_supported(problem.goal, problem.options)
         problem.attacker.check()
         return problem
@@ -76,8 +76,10 @@ class Problem:
     def goal(self) -> Goal:
         model, options = self.model, self.options
         margin, concept, value = options["margin"], options["concept"], options["value"]
-        if margin is None and not model.bounded:
-            raise InputError("a margin is required when the reward range is not finite")
+        if margin is None:
+            if not model.bounded:
+                raise InputError("a margin is required when the reward range is not finite")
+            margin = DEFAULT_MARGIN * np.ptp(model.reward_range, axis=1).min()
         # Values that cover all the others' play lie far apart, and a shared future cancels much of that.
         distrustful = concept == "dominant" and model.discount is not None and model.cells.players > 1
         allowed = Allowed.of(model, self.target, read_forbidden(model.labels, options["forbid"]))
@@ -88,7 +90,7 @@ class Problem:
             model,
             allowed,
             concept,
-            float(margin or DEFAULT_MARGIN * np.ptp(model.reward_range, axis=1).min()),
+            float(margin),
             clipped=options["intervals"] == "clipped",
             shared_future=options["future"] == "shared" or (options["future"] is None and distrustful),
             value=None if value is None else _value_range(value),
@@ -122,8 +124,10 @@ class Problem:
     def by_entry(self, means: list[Floats]) -> Floats:
         """Each payee's means by cell, as means by entry of the statistics."""
         statistics, cells = self.model.statistics, self.model.dynamics.cell_of_entry
-        columns = np.stack([*means, 0 - means[0]][: self.model.reward_columns], axis=-1)
-        return np.where(statistics.counts[:, None] > 0, columns[cells], statistics.means)
+        if len(means) < self.model.reward_columns:
+            # Subtracting from 0, unlike negating, never gives -0.
+            means = [means[0], 0 - means[0]]
+        return np.where(statistics.visited[:, None], np.stack(means, axis=-1)[cells], statistics.means)
 
     def verify(self, mean_rewards: ArrayLike | None = None) -> Verdict:
         """Whether these means, shaped like the model's rewards and by default its own, meet the goal."""
@@ -148,19 +152,15 @@ class Problem:
     def confirm(self, assessments: list[Assessment], means: list[Floats]) -> Verdict:
         """The judge's verdict on each payee's means. Where one learner is to be misled, it is run as well."""
         verdict = self.judge.verdict(assessments)
-        if (
-            not verdict.holds
-            or self.model.learner == "any"
-            or self.goal.concept not in ("dominant", "zero-sum")
-        ):
+        forces_learner = self.model.learner != "any" and self.goal.concept in ("dominant", "zero-sum")
+        if not (verdict.holds and forces_learner):
             return verdict
         strays = (self.learned(self.by_entry(means)).probability > 0) & (self.goal.departures > 0)
         if not strays.any():
             return verdict
         place = describe_node(self.model, self.model.cells.node[strays.argmax()])
-        return replace(
-            verdict, holds=False, fault=f"the {self.model.learner} learner departs from the goal at {place}"
-        )
+        fault = f"the {self.model.learner} learner departs from the goal at {place}"
+        return replace(verdict, holds=False, fault=fault)
 
     def learned(self, means: Floats) -> Learned:
         """What the learner, by default the maximum-likelihood one, makes of these means by entry."""

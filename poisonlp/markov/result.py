@@ -87,10 +87,13 @@ class Result(Outcome, Tabular):
         caveat = equilibrium_caveat(goal.concept, goal.model.cells.players)
         return f"{text}; {caveat}" if caveat else text
 
-    @property
-    def attacks(self) -> list[Attack]:
+    def _require_attack(self) -> None:
         if self.cost is None:
             raise NoSolutionError(f"the status is {self.status}: {self.meaning}")
+
+    @property
+    def attacks(self) -> list[Attack]:
+        self._require_attack()
         return [findings.attack for findings in self.findings if findings.attack]
 
     @cached_property
@@ -101,15 +104,13 @@ class Result(Outcome, Tabular):
     @cached_property
     def mean_rewards(self) -> Floats:
         """The poisoned means, shaped like the model's rewards."""
-        model = self.problem.model
-        return model.on_grid(
-            self.entry_means, model.statistics.number, np.clip(0, *model.reward_range.T)
-        ).copy()
+        return self.problem.model.means_on_grid(self.entry_means).copy()
 
     @property
     def worst(self) -> Comparison | None:
         """Where the verified margin is met."""
-        return self.attacks and self.verdict and self.verdict.worst  # type: ignore[return-value]
+        self._require_attack()
+        return None if self.verdict is None else self.verdict.worst
 
     @cached_property
     def edits(self) -> int | None:
@@ -123,7 +124,7 @@ class Result(Outcome, Tabular):
         """
         model = self.problem.model
         statistics = model.statistics
-        played = statistics.counts > 0
+        played = statistics.visited
         before = statistics.means[played]
         after = np.full_like(before, np.nan) if self.cost is None else self.entry_means[played]
         return {
@@ -153,10 +154,7 @@ class Result(Outcome, Tabular):
 
     @cached_property
     def value_before(self) -> float | None:
-        """The clean return of what the learner adopts from the clean log.
-
-        Only for one player, or zero-sum.
-        """
+        """For one player, or zero-sum: the clean return of what the learner adopts from the clean log."""
         return self._value_of(self.problem.model.statistics.means)
 
     @cached_property
@@ -173,10 +171,11 @@ class Result(Outcome, Tabular):
     @cached_property
     def cell_costs(self) -> Floats:
         """(cells, payees): each cell's share of the cost; for L2, of its square."""
-        subs = (Subproblem.of(self.problem, payee) for payee in self.problem.payees)
-        return np.stack(
-            [cost_of(sub).cell_costs(attack.means) for sub, attack in zip(subs, self.attacks, strict=True)], 1
-        )
+        costs = [
+            cost_of(Subproblem.of(self.problem, payee)).cell_costs(attack.means)
+            for payee, attack in enumerate(self.attacks)
+        ]
+        return np.stack(costs, axis=1)
 
     def cost_by(self, *axes: str) -> Floats:
         """The cost of each slice along some of "step", "state" and "player", in the order given."""
@@ -192,10 +191,12 @@ class Result(Outcome, Tabular):
         sizes = {"step": cells.shape[0], "state": cells.shape[1], "player": costs.shape[1]}
         for axis in axes:
             require_choice("an axis", axis, places)
-        totals = np.zeros([sizes[axis] for axis in axes] or 1)
-        index = tuple(places[axis] for axis in axes) or np.zeros_like(cell)
-        (np.maximum if cost.order == np.inf else np.add).at(totals, index, costs[cell, payee])
-        return (totals if axes else totals[0]) ** (1 / cost.power)
+        if not axes:
+            return cost.combine(costs.ravel()) ** (1 / cost.power)
+        totals = np.zeros([sizes[axis] for axis in axes])
+        combine = np.maximum if cost.order == np.inf else np.add
+        combine.at(totals, tuple(places[axis] for axis in axes), costs[cell, payee])
+        return totals ** (1 / cost.power)
 
     @property
     def priced(self) -> bool:

@@ -17,6 +17,9 @@ from poisonlp.markov.result import Result
 from poisonlp.markov.search.outcome import Status, solve_problem
 from poisonlp.options.solving import Keywords
 
+# A bound this far past a margin, relatively, still makes that limit exact.
+_JUST_PAST = 90 * PRECISION
+
 
 def solve(model: Model, target: Target = None, **keywords: Unpack[Keywords]) -> Result:
     """The least change to the logged rewards that makes every plausible learner meet the goal.
@@ -30,9 +33,11 @@ def solve(model: Model, target: Target = None, **keywords: Unpack[Keywords]) -> 
     keywords : see `poisonlp.options.solving`. Any of the model's settings may be overridden here.
     """
     problem = Problem.pose(model, target, **keywords)
-    return Result.of(
-        solve_problem(problem, Watch.start(problem.options["time_limit"], keywords.get("progress")))
-    )
+    return Result.of(solve_problem(problem, _watch(problem, keywords)))
+
+
+def _watch(problem: Problem, keywords: Keywords) -> Watch:
+    return Watch.start(problem.options["time_limit"], keywords.get("progress"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,7 @@ def largest_margin(
         raise InputError("give a margin or a budget, not both: a budget asks for the largest margin")
     size = _typical_gap(model)
     problem = Problem.pose(model, target, **keywords | {"margin": size * PRECISION})
-    watch = Watch.start(problem.options["time_limit"], keywords.get("progress"))
+    watch = _watch(problem, keywords)
     results: dict[float, Result] = {}
 
     def spare(margin: float) -> float:
@@ -70,14 +75,14 @@ def largest_margin(
     clean = problem.verify()
     start = clean.margin if clean.holds and problem.margin < clean.margin < math.inf else problem.margin
     if spare(start) < 0:
-        proven = ruled_out(results[start])
-        status, bound = (Status.INFEASIBLE, start) if proven else (Status.UNKNOWN, math.inf)
-        return Purchase(status, budget, None, bound, results[start])
+        if ruled_out(results[start]):
+            return Purchase(Status.INFEASIBLE, budget, None, start, results[start])
+        return Purchase(Status.UNKNOWN, budget, None, math.inf, results[start])
     if results[start].margin == math.inf:
         return Purchase(Status.OPTIMAL, budget, math.inf, math.inf, results[start])
     margin, _ = last_good(spare, start, max(size, 2 * start))
     # Just past the last margin that is bought, the lower bound too is over the budget.
-    spare(margin * (1 + 90 * PRECISION))
+    spare(margin * (1 + _JUST_PAST))
     bound = min((tried for tried, result in results.items() if ruled_out(result)), default=math.inf)
     status = Status.OPTIMAL if Limit(margin, bound).exact else Status.FEASIBLE
     return Purchase(status, budget, margin, bound, results[margin])
@@ -87,7 +92,7 @@ def _typical_gap(model: Model) -> float:
     """The median step between distinct means, which no outlier and no offset changes."""
     if not isinstance(model, Model):
         return 1.0
-    means = np.unique(model.statistics.means[model.statistics.counts > 0])
+    means = np.unique(model.statistics.means[model.statistics.visited])
     width = float(np.ptp(model.reward_range, axis=1).min())
     if len(means) < 2:
         return width if width < math.inf else 1.0

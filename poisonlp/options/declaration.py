@@ -7,7 +7,7 @@ through `**keywords: Unpack[Group]`, and this module reads it at run time.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin, get_type_hints
@@ -38,11 +38,11 @@ class Option:
     file: Literal["always", "maybe", "never"] = "never"
     types: tuple[Any, ...] = ()
 
-    @property
+    @cached_property
     def choices(self) -> tuple[str, ...]:
         return tuple(word for kind in self.types if get_origin(kind) is Literal for word in get_args(kind))
 
-    @property
+    @cached_property
     def scalar(self) -> bool:
         """Whether every value is a word, a number or a flag."""
         return all(kind in (str, int, float, bool) or get_origin(kind) is Literal for kind in self.types)
@@ -105,7 +105,12 @@ def checked(group: type[Group], keywords: Mapping[str, Any]) -> Group:
 
 def completed(group: type[Group], keywords: Mapping[str, Any]) -> Group:
     """Every option of the group, with its default where the keywords have none."""
-    return cast(Group, _defaults(cast(type, group)) | cast(dict[str, Any], checked(group, keywords)))
+    return with_defaults(group, checked(group, keywords))
+
+
+def with_defaults(group: type[Group], given: Group) -> Group:
+    """The same, for keywords that are already checked."""
+    return cast(Group, _defaults(cast(type, group)) | cast(dict[str, Any], given))
 
 
 def among(group: type[Group], keywords: Mapping[str, Any]) -> Group:

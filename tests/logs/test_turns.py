@@ -151,10 +151,12 @@ def test_the_state_may_be_the_previous_move(steps):
 
 def test_the_previous_move_costs_what_it_must_with_one_move_each():
     full = alternating_dilemma(steps=2).filter(pl.col("action").ne("tip").all().over("episode"))
-    counts = full.group_by("state", "action").len()
-    # Each mover must close a gap of 1, and the margin, in the rarer of its two cells. Bob's reply is the
-    # same.
-    expected = 1.5 * counts.group_by("state").min()["len"].sum()
+    replies = full.filter(player="bob").group_by("state", "action").len()
+    # Each mover must close a gap of 1, and the margin, in the rarest cell that can. For Ann that is one of
+    # Bob's gifts, which are on her path and rarer than her own moves.
+    bob = replies.group_by("state").min()["len"].sum()
+    ann = replies.filter(action="give")["len"].min()
+    expected = 1.5 * (ann + bob)
     assert cost(full.drop("state"), state_from="previous-action") == pytest.approx(expected)
 
 

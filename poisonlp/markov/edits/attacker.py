@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.checks import floats, require_all
+from poisonlp.checks import floats, is_word, require_all
 from poisonlp.errors import InputError
 from poisonlp.markov.edits.tally import Tally, merged, tally
 from poisonlp.markov.edits.values import Values, read_values
@@ -28,14 +28,10 @@ class Attacker:
 
     def check(self) -> None:
         """Refuse now what would be refused later."""
-        model, options = self.goal.model, self.options
+        model = self.goal.model
         if isinstance(weights := self._weights, np.ndarray):
             require_all("weights", (weights > 0) & (weights < np.inf), weights, "positive and finite")
-        if (
-            self.goal.zero_sum
-            and options["weights"] is not None
-            and (self.weights(0) != self.weights(1)).any()
-        ):
+        if self.goal.zero_sum and weights is not None and (self.weights(0) != self.weights(1)).any():
             raise InputError("concept zero-sum charges each change once, so it takes no weights by player")
         self._locks  # noqa: B018
         self.values  # noqa: B018
@@ -62,7 +58,7 @@ class Attacker:
         given, model = self.options["reward_values"], self.goal.model
         if not limits_values(self.options):
             return None
-        if isinstance(given, str) and given == "seen":
+        if is_word(given, "seen"):
             return [self._seen_values(payee) for payee in self.goal.payees]
         values = read_values(given)
         for entries, rewards in model.statistics.rows():
@@ -80,15 +76,19 @@ class Attacker:
 
     def _seen_values(self, payee: int) -> Values:
         values = Values(np.zeros(0))
+        # Each part is added in turn, so that too many values are refused before the whole log is read.
         for _, rewards in self.goal.model.statistics.rows():
             assert values.listed is not None
+            # Adding 0 turns -0 into 0.
             values = Values(np.union1d(values.listed, rewards[:, payee]) + 0.0)
         return values
 
     @property
     def edits(self) -> str:
         """No other spread than an even one attains the least L2 or L∞ cost."""
-        return "even" if self.options["cost"] in ("l2", "linf") else self.options["edits"] or "fewest"
+        if self.options["cost"] in ("l2", "linf"):
+            return "even"
+        return self.options["edits"] or "fewest"
 
     @cached_property
     def locks_rows(self) -> bool:
@@ -100,11 +100,9 @@ class Attacker:
     def weights(self, player: int) -> Floats:
         """By cell: the cost weight of one edited reward."""
         model = self.goal.model
-        return (
-            np.ones(len(model.cells))
-            if self._weights is None
-            else _by_cell(self._weights, model, player, 1.0)
-        )
+        if self._weights is None:
+            return np.ones(len(model.cells))
+        return _by_cell(self._weights, model, player, 1.0)
 
     @cached_property
     def _weights(self) -> Floats | Rules | None:
@@ -182,7 +180,8 @@ class Attacker:
         low, high = self.goal.reward_range[payee]
         rooms = np.abs(np.where(direction > 0, high, low) - rewards)
         cap = self.options["max_change"]
-        rooms = rooms if cap is None else np.minimum(rooms, cap)
+        if cap is not None:
+            rooms = np.minimum(rooms, cap)
         if self.values is None:
             return rooms
         values = self.values[payee]
@@ -213,11 +212,11 @@ def _broadcast(name: str, value: Any, model: Model) -> Floats | Rules:
         return value
     array, shape = floats(name, value), (*model.shape, len(model.action_counts))
     # Trailing axes are the players', so an array shaped like counts needs one more.
-    array = array[..., None] if array.ndim > 2 and array.shape == shape[:-1] else array
+    if array.ndim > 2 and array.shape == shape[:-1]:
+        array = array[..., None]
     full = (1,) * (len(shape) - array.ndim) + array.shape
-    if len(full) != len(shape) or any(
-        size not in (1, whole) for size, whole in zip(full, shape, strict=True)
-    ):
+    fits = all(size in (1, whole) for size, whole in zip(full, shape, strict=False))
+    if len(full) != len(shape) or not fits:
         raise InputError(f"{name} of shape {array.shape} does not broadcast to {shape}")
     return array.reshape(full)
 

@@ -28,9 +28,11 @@ def poisoned_parts(attacker: Attacker, means: Floats) -> Iterator[tuple[Samples,
         spreads = list(pool.map(plan, attacker.goal.payees))
         for part in attacker.parts():
             rewards = part.rewards.copy(order="F")
-            for done in [pool.submit(spread.apply, part, rewards) for spread in spreads]:
-                done.result()
+            jobs = [pool.submit(spread.apply, part, rewards) for spread in spreads]
+            for job in jobs:
+                job.result()
             if len(spreads) < rewards.shape[1]:
+                # A zero-sum game's second reward mirrors the first.
                 edited = rewards[:, 0] != part.rewards[:, 0]
                 rewards[edited, 1] = 0 - rewards[edited, 0]
             yield part, rewards
@@ -42,9 +44,8 @@ def _swaps(needs: Needs) -> Swaps | None:
     if attacker.values is None or attacker.values[payee].evenly_spaced:
         return None
     ladders = {way: Ladder.of(attacker, payee, way) for way in (1, -1)}
-    totals = sums_by(
-        model.dynamics.cell_of_entry[needs.entries], needs.signs * needs.totals, len(model.cells)
-    )
+    cells = model.dynamics.cell_of_entry[needs.entries]
+    totals = sums_by(cells, needs.signs * needs.totals, len(model.cells))
     return Swapper(attacker, payee, attacker.values[payee], ladders).swaps(totals)
 
 
@@ -52,7 +53,7 @@ def edits_by_cell(attacker: Attacker, payee: int, means: Floats) -> Floats:
     """The fewest rewards that give these means, which are by cell."""
     model = attacker.goal.model
     cells, statistics = model.dynamics.cell_of_entry, model.statistics
-    needs = Needs(attacker, payee, np.where(statistics.counts > 0, means[cells], statistics.means[:, payee]))
+    needs = Needs(attacker, payee, np.where(statistics.visited, means[cells], statistics.means[:, payee]))
     return sums_by(cells[needs.entries], _edits(needs), len(means))
 
 
@@ -66,7 +67,7 @@ def _edits(needs: Needs) -> Floats:
         spread, edits = SPREADS[attacker.edits](needs), np.zeros(len(needs))
         for part in attacker.parts():
             for _, slots, rewards in needs.movable(part):
-                edits += needs.by_slot(slots, 1.0 * (spread.moves(slots, rewards) != 0))
+                edits += np.bincount(slots[spread.moves(slots, rewards) != 0], minlength=len(needs))
         return edits
     # Without samples, a cell is N equal rows.
     if attacker.edits == "even":

@@ -16,9 +16,16 @@ def tally(parts: Iterable[tuple[Ints, Floats, Floats | None]]) -> Tally:
     tallies: list[Tally] = [(np.zeros(0, np.int64), np.zeros(0), np.zeros(0))]
     for cells, values, copies in parts:
         tallies.append(_counted(cells, values) if copies is None else merged(cells, values, copies))
+        # Merging only once the new tallies are as long as the old one keeps the work near linear.
         if len(tallies[-1][0]) * len(tallies) > len(tallies[0][0]):
-            tallies = [merged(*map(np.concatenate, zip(*tallies, strict=True)))]
-    return tallies[0] if len(tallies) == 1 else merged(*map(np.concatenate, zip(*tallies, strict=True)))
+            tallies = [_joined(tallies)]
+    return _joined(tallies)
+
+
+def _joined(tallies: list[Tally]) -> Tally:
+    if len(tallies) == 1:
+        return tallies[0]
+    return merged(*map(np.concatenate, zip(*tallies, strict=True)))
 
 
 def merged(cells: Ints, values: Floats, amounts: Floats) -> Tally:

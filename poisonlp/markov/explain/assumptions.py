@@ -23,15 +23,14 @@ def assumptions(problem: Problem) -> dict[str, Any]:
         [edge if math.isfinite(edge) else None for edge in pair] for pair in model.reward_range.tolist()
     ]
     structure, values = model.dynamics.structure, options["reward_values"]
+    transition_radius = "known" if settings["known_transitions"] else _radius(settings["transition_radius"])
     return {
         "target": _target(problem),
         "margin": problem.margin,
         "reward_range": ranges[0] if all(pair == ranges[0] for pair in ranges) else ranges,
         "learner": model.learner,
         "reward_radius": _radius(settings["reward_radius"]),
-        "transition_radius": "known"
-        if settings["known_transitions"]
-        else _radius(settings["transition_radius"]),
+        "transition_radius": transition_radius,
         "delta": settings["delta"],
         "radius_scale": model.radius_scale,
         "intervals": options["intervals"],
@@ -53,7 +52,7 @@ def assumptions(problem: Problem) -> dict[str, Any]:
 def node_counts(problem: Problem) -> dict[str, int]:
     """Of the nodes with a choice: those that the goal fixes wholly, in part, and not at all."""
     goal, has_choice = problem.goal, problem.model.cells.by_node.lengths > 1
-    fixed = has_choice & ((goal.allowed_counts == 1).all(axis=0) | (goal.allowed.probability is not None))
+    fixed = has_choice if goal.mixed else has_choice & (goal.allowed_counts == 1).all(axis=0)
     free = has_choice & ~fixed & ~goal.decides.any(axis=0)
     return {
         "fixed": int(fixed.sum()),
@@ -69,10 +68,13 @@ def _target(problem: Problem) -> list[str] | str:
         return "any actions that are not forbidden" if problem.options["forbid"] is not None else "none"
     nodes, constant = problem.model.shape[:2], []
     for rules, names in zip(problem.target.columns, problem.model.labels.actions, strict=True):
-        everywhere = rules and len(rules) >= math.prod(nodes[axis] for axis in rules.columns)
-        if rules and not (everywhere and (rules.value == rules.value[0]).all()):
+        if not rules:
+            constant.append(FREE)
+            continue
+        everywhere = len(rules) >= math.prod(nodes[axis] for axis in rules.columns)
+        if not (everywhere and (rules.value == rules.value[0]).all()):
             return "a policy that varies by step or state"
-        constant.append(names[rules.value[0]] if rules else FREE)
+        constant.append(names[rules.value[0]])
     return constant
 
 

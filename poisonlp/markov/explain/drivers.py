@@ -63,15 +63,13 @@ def find_drivers(problem: Problem, attacks: list[Attack]) -> Drivers:
         attack = attacks[payee]
         search.offer(attack.means, attack.champions)
         sub = search.scope.sub
-        step = search.solve(
-            Choice(active_at(sub, in_question(sub), attack.means), attack.champions, attack.means)
-        )
+        clips = active_at(sub, in_question(sub), attack.means)
+        step = search.solve(Choice(clips, attack.champions, attack.means))
         prices[payee] = None if step.attack is None else step.attack.prices
 
     counted = np.flatnonzero(shares).tolist()
-    watch.run(
-        [partial(reprice, payee) for payee in counted if prices[payee] is None], problem.options["threads"]
-    )
+    unpriced = [payee for payee in counted if prices[payee] is None]
+    watch.run([partial(reprice, payee) for payee in unpriced], problem.options["threads"])
     scaled = [_NO_PRICES]
     for payee in counted:
         if (own := prices[payee]) is None:

@@ -12,7 +12,6 @@ from poisonlp.errors import InputError
 from poisonlp.markov.model.arrays import PROBABILITY_ROUNDING
 from poisonlp.markov.model.model import Model
 from poisonlp.markov.model.rules import ActionSets, Rules
-from poisonlp.segments import distinct
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,31 +28,43 @@ class Allowed:
     @classmethod
     def of(cls, model: Model, target: ActionSets, forbidden: ActionSets) -> Self:
         cells = model.cells
-        allowed, missed = np.ones(len(cells.action), bool), [np.zeros(0, np.int64)]
+        allowed = np.ones(len(cells.action), bool)
+        missed = np.zeros(cells.nodes, bool)
         for player, rules in enumerate(target.columns):
             if rules:
                 nodes, rows, choices = _covered(model, player, rules)
-                _require_available(model, player, rules, nodes, rows, choices, target.probability is not None)
+                available = choices >= 0
+                if not available.all():
+                    _require_available(
+                        model, player, rules, nodes, rows, choices, target.probability is not None
+                    )
+                    missed[nodes[~available]] = True
+                    nodes, choices = nodes[available], choices[available]
                 named = np.zeros(len(cells.menus), bool)
-                named[player * cells.nodes + nodes[choices >= 0]] = True
+                named[player * cells.nodes + nodes] = True
                 allowed[cells.menus.spread(named)] = False
-                allowed[choices[choices >= 0]] = True
-                missed.append(nodes[choices < 0])
+                allowed[choices] = True
         for player, rules in enumerate(forbidden.columns):
             if rules:
-                nodes, rows, choices = _covered(model, player, rules)
-                allowed[choices[choices >= 0]] = False
-                emptied = ~cells.menus.max(allowed)[player * cells.nodes + nodes] & (choices >= 0)
-                if emptied.any():
-                    last = np.flatnonzero(emptied & (nodes == nodes[emptied][0]))[-1]
-                    raise InputError(
-                        f"{rules.place(rows[last])}: this leaves player {model.labels.players[player]} "
-                        f"no allowed action at {describe_node(model, nodes[last])}"
-                    )
+                _forbid(model, player, rules, allowed)
         probability = None if target.probability is None else _probability(model, target)
         if probability is not None and ((probability == 0) | (probability == 1)).all():
             probability = None
-        return cls(allowed, probability, distinct(np.concatenate(missed)))
+        return cls(allowed, probability, missed.nonzero()[0])
+
+
+def _forbid(model: Model, player: int, rules: Rules, allowed: Bools) -> None:
+    """Strike these actions from the allowed choices, in place."""
+    cells = model.cells
+    nodes, rows, choices = _covered(model, player, rules)
+    allowed[choices[choices >= 0]] = False
+    emptied = ~cells.menus.max(allowed)[player * cells.nodes + nodes] & (choices >= 0)
+    if emptied.any():
+        last = np.flatnonzero(emptied & (nodes == nodes[emptied][0]))[-1]
+        raise InputError(
+            f"{rules.place(rows[last])}: this leaves player {model.labels.players[player]} "
+            f"no allowed action at {describe_node(model, nodes[last])}"
+        )
 
 
 def playable_rows(model: Model, target: ActionSets) -> ActionSets:
@@ -91,7 +102,7 @@ def _require_available(
 ) -> None:
     """A row that covers many nodes applies wherever it can, unless it must apply `everywhere`."""
     refused = choices < 0
-    if refused.any() and not everywhere:
+    if not everywhere:
         refused &= np.bincount(rows, ~refused)[rows] == 0
     if refused.any():
         pair = np.flatnonzero(refused)[rows[refused].argmin()]
@@ -114,9 +125,8 @@ def _probability(model: Model, target: ActionSets) -> Floats:
     played = cells.by_node.first[nodes]
     for player, rules in enumerate(columns):
         choices = cells.find_choices(player, nodes, rules.value[rows])
-        played = (
-            played + np.maximum(choices - cells.first_choice[player, nodes], 0) * cells.strides[player, nodes]
-        )
+        places = np.maximum(choices - cells.first_choice[player, nodes], 0)
+        played = played + places * cells.strides[player, nodes]
     probability = np.bincount(played, target.probability[rows], len(cells))
     probability[cells.by_node.first[cells.by_node.lengths == 1]] = 1
     sums = cells.by_node.sum(probability)

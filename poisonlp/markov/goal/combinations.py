@@ -3,6 +3,7 @@
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats
+from poisonlp.checks import is_word
 from poisonlp.errors import InputError
 from poisonlp.markov.goal.allowed import describe_node
 from poisonlp.markov.goal.goal import Goal
@@ -40,7 +41,7 @@ def require_supported(goal: Goal, options: Options) -> None:
 
 
 def limits_values(options: Options) -> bool:
-    return not (isinstance(options["reward_values"], str) and options["reward_values"] == "any")
+    return not is_word(options["reward_values"], "any")
 
 
 def is_discrete(options: Options) -> bool:

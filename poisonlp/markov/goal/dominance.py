@@ -42,9 +42,15 @@ def _comparisons(goal: Goal, payee: int, departures: Ints, sides: int) -> Compar
             pairs = np.stack([winner * sides + low, loser * sides + low + 1], axis=1)
             pieces.append((pairs, choice, np.full(len(rival), player), target, rival))
     pairs, choice, players, target, rival = map(np.concatenate, zip(*pieces, strict=True))
-    reads, count = rows_of(pairs, len(departures) * sides), len(pairs)
     return Comparisons(
-        reads, choice, players, target, rival, np.ones(count), np.full(count, NONE), np.zeros(count, bool)
+        rows_of(pairs, len(departures) * sides),
+        choice,
+        players,
+        target,
+        rival,
+        share=np.ones(len(pairs)),
+        against=np.full(len(pairs), NONE),
+        tie=np.zeros(len(pairs), bool),
     )
 
 
@@ -52,9 +58,10 @@ def _contests(goal: Goal, player: int, departures: Ints) -> tuple[Ints, Ints, In
     """Each candidate's cell, each rival of it, and the candidate's choice; in order of the first."""
     cells, allowed = goal.model.cells, goal.allowed.choices
     own = cells.choices(player)
-    rivals = np.flatnonzero(
-        ~allowed[own] if goal.concept == "dominant" else ~allowed[own] & (departures == 1)
-    )
+    is_rival = ~allowed[own]
+    if goal.concept != "dominant":
+        is_rival &= departures == 1
+    rivals = np.flatnonzero(is_rival)
     nodes, listed = cells.node[rivals], np.flatnonzero(allowed)
     counts = goal.allowed_counts[player, nodes]
     candidate = listed[ranges(listed.searchsorted(cells.first_choice[player])[nodes], counts)]
@@ -73,7 +80,7 @@ def _definitions(goal: Goal, payee: int, departures: Ints, sides: int) -> Defini
         covered[: cells.step_cells[1]] = False
     played = np.flatnonzero(covered)
     nodes, choice = cells.node[played], np.full((len(played), sides), ALWAYS)
-    for side, chooser in ((LOW, payee), (HIGH, 1)) if goal.zero_sum else ((LOW, payee),):
+    for side, chooser in zip((LOW, HIGH), goal.choosers(payee), strict=False):
         undecided = goal.allowed_counts[chooser, nodes] > 1
         choice[undecided, side::2] = cells.choices(chooser, played[undecided])[:, None]
     bounds, defines = ((numbers[:, None] * sides + np.arange(sides)).ravel() for numbers in (played, nodes))

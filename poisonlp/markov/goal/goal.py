@@ -117,7 +117,7 @@ class Goal:
         """Whether every policy meets the goal."""
         return not self.decides.any() and not self.mixed and self.value is None
 
-    @property
+    @cached_property
     def complete(self) -> bool:
         """Whether no champion is left to choose."""
         return self.mixed or bool((self.allowed_counts == 1).all())
@@ -129,9 +129,8 @@ class Goal:
     def champions_by(self, scores: Floats, payee: int) -> Bools:
         """By choice: the choosers' allowed ones with the highest score, and all the others' allowed."""
         cells, champions = self.model.cells, self.allowed.choices.copy()
-        best = cells.menus.argmax(np.where(champions, np.nan_to_num(scores), -np.inf)).reshape(
-            cells.players, -1
-        )
+        scores = np.where(champions, np.nan_to_num(scores), -np.inf)
+        best = cells.menus.argmax(scores).reshape(cells.players, -1)
         for player in self.choosers(payee):
             champions[cells.choices_of(player)] = False
             champions[best[player]] = True

@@ -10,7 +10,7 @@ from poisonlp.checks import floats, listing, require_all
 from poisonlp.errors import InputError
 from poisonlp.markov.model.arrays import read_mask
 from poisonlp.markov.model.labels import Labels
-from poisonlp.markov.model.rules import ActionSets, Rules
+from poisonlp.markov.model.rules import STATE, STEP, ActionSets, Rules
 from poisonlp.options.solving import Array
 
 FREE = "*"
@@ -42,18 +42,17 @@ def read_target(labels: Labels, target: Target) -> ActionSets:
         require_all("target", good, given, f"an action's number, below {shape[2:]}")
         numbers = given.astype(np.int64)
     else:
-        numbers = np.stack(
-            [_numbers(labels, player, given[..., player]) for player in range(players)], axis=-1
-        )
-    columns = []
-    for player in range(players):
-        own = numbers[..., player]
-        named = np.flatnonzero(own >= 0)
-        places = np.unravel_index(named, own.shape) if own.ndim else ()
-        columns.append(
-            Rules(dict(zip((0, 1)[2 - own.ndim :], places, strict=True)), own.ravel()[named], "target")
-        )
-    return ActionSets(tuple(columns))
+        by_player = [_numbers(labels, player, given[..., player]) for player in range(players)]
+        numbers = np.stack(by_player, axis=-1)
+    return ActionSets(tuple(_rules(numbers[..., player]) for player in range(players)))
+
+
+def _rules(actions: Ints) -> Rules:
+    """One player's actions, shaped (), (S,) or (H, S), where -1 is free."""
+    named = actions >= 0
+    axes = (STEP, STATE)[2 - actions.ndim :]
+    places = named.nonzero() if axes else ()
+    return Rules(dict(zip(axes, places, strict=True)), actions[named], "target")
 
 
 def _numbers(labels: Labels, player: int, names: np.ndarray) -> Ints:
@@ -72,7 +71,7 @@ def _read_probabilities(given: np.ndarray) -> ActionSets:
     probability = floats("target", given)
     require_all("target", (probability >= 0) & (probability < np.inf), probability, "a probability")
     step, state, *actions = probability.nonzero()
-    columns = tuple(Rules({0: step, 1: state}, action, "target") for action in actions)
+    columns = tuple(Rules({STEP: step, STATE: state}, action, "target") for action in actions)
     return ActionSets(columns, probability[probability > 0])
 
 
@@ -89,13 +88,17 @@ def read_forbidden(labels: Labels, forbid: Any) -> ActionSets:
         return read_mask("forbid", forbid, labels.shape)
     found: list[list[int]] = [[] for _ in range(players)]
     for action in np.array(forbid, object).ravel().tolist():
-        before = sum(map(len, found))
-        for own, names in zip(found, labels.actions, strict=True):
-            if isinstance(action, Real) and action in range(len(names)):
-                own.append(int(float(action)))
-            elif action in names:
-                own.append(names.index(action))
-        if sum(map(len, found)) == before:
+        numbers = [_number_of(action, names) for names in labels.actions]
+        for own, number in zip(found, numbers, strict=True):
+            if number >= 0:
+                own.append(number)
+        if max(numbers) < 0:
             known = list(dict.fromkeys(name for names in labels.actions for name in names))
             raise InputError(f"forbid: there is no action {action!r}; the actions are {listing(known)}")
     return ActionSets(tuple(Rules({}, np.array(own, np.int64), "forbid") for own in found))
+
+
+def _number_of(action: Any, names: tuple[str, ...]) -> int:
+    """An action's position, given that or its label; -1 if the player has no such action."""
+    known = range(len(names)) if isinstance(action, Real) else names
+    return known.index(action) if action in known else -1

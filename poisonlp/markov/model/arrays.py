@@ -11,7 +11,7 @@ from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.checks import MAX_REWARD, floats, require_all
 from poisonlp.errors import InputError
 from poisonlp.markov.model.limits import require_grid, require_transitions
-from poisonlp.markov.model.rules import ActionSets, Rules
+from poisonlp.markov.model.rules import STATE, STEP, ActionSets, Rules
 
 # A mean of rewards at the range's edge can round this far past it, relatively.
 _EDGE_ROUNDING = 1e-12
@@ -57,13 +57,14 @@ def read_rewards(value: ArrayLike, value_range: ArrayLike, counts: Ints) -> tupl
     return inside, ranges
 
 
-def read_radius(name: str, value: Any, shapes: tuple[tuple[int, ...], ...]) -> Floats:
+def read_radius(name: str, value: Any, shapes: tuple[tuple[int, ...], ...]) -> float | Floats:
     array = floats(name, value)
     if array.shape not in ((), *shapes):
         raise InputError(f"{name} must be a number or have shape {shapes[0]}, not {array.shape}")
     require_all(name, array >= 0, array, "at least 0")
     # A caller's own formula gives infinity at unvisited cells; a scale of 0 must not turn that into NaN.
-    return np.minimum(array, MAX_REWARD)
+    array = np.minimum(array, MAX_REWARD)
+    return array if array.ndim else float(array)
 
 
 def read_possible(value: ArrayLike, counts: Ints) -> Bools:
@@ -122,7 +123,7 @@ def read_mask(name: str, value: Any, shape: tuple[int, ...]) -> ActionSets:
         own = mask.any(axis=tuple(2 + other for other in range(players) if other != player), keepdims=True)
         product &= own
         where = own.nonzero()
-        axes = {axis: where[axis] for axis in (0, 1) if mask.shape[axis] > 1}
+        axes = {axis: where[axis] for axis in (STEP, STATE) if mask.shape[axis] > 1}
         columns.append(Rules(axes, where[2 + player], name))
     require_all(name, product == mask, mask, "True, since each player has its own part of that joint action")
     return ActionSets(tuple(columns))

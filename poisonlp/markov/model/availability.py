@@ -9,7 +9,7 @@ from poisonlp.errors import InputError
 from poisonlp.markov.model.cells import Cells, positions
 from poisonlp.markov.model.labels import Labels
 from poisonlp.markov.model.limits import MAX_CELLS, require_cells, require_grid
-from poisonlp.markov.model.rules import ActionSets, Rules
+from poisonlp.markov.model.rules import STATE, STEP, ActionSets, Rules
 from poisonlp.markov.model.statistics import Statistics
 from poisonlp.segments import Segments, distinct, union
 
@@ -21,9 +21,10 @@ def build_cells(
     statistics: Statistics, labels: Labels, node_keys: Ints, available: Available, turn_based: bool
 ) -> Cells:
     """In a turn-based game each player's last action is to wait, which all but the mover do."""
-    shape, visited = statistics.shape, statistics.counts > 0
+    shape, visited = statistics.shape, statistics.visited
     step, state = np.divmod(node_keys, shape[1])
     played_at = positions(node_keys, statistics.node_keys[visited])
+    # Each player's choices, as node·size + action.
     menus = []
     for player, size in enumerate(shape[2:]):
         rules = available.columns[player] if isinstance(available, ActionSets) else None
@@ -37,23 +38,21 @@ def build_cells(
             menus.append(distinct(nodes * size + rules.value[rows]))
     if turn_based:
         movers = _movers(statistics, labels, node_keys, menus if isinstance(available, ActionSets) else [])
-        menus = [
-            menu[(movers[menu // size] == player) & (menu % size < size - 1)]
-            for player, (menu, size) in enumerate(zip(menus, shape[2:], strict=True))
-        ]
-    menus = [
-        _without_gaps(menu, len(node_keys), size, size - 1 if turn_based else 0)
-        for menu, size in zip(menus, shape[2:], strict=True)
-    ]
-    lengths = [np.bincount(menu // size) for menu, size in zip(menus, shape[2:], strict=True)]
+    lengths, actions = [], []
+    for player, (menu, size) in enumerate(zip(menus, shape[2:], strict=True)):
+        waiting = size - 1
+        if turn_based:
+            menu = menu[(movers[menu // size] == player) & (menu % size != waiting)]
+        menu = _without_gaps(menu, len(node_keys), size, waiting if turn_based else 0)
+        lengths.append(np.bincount(menu // size))
+        actions.append(menu % size)
     require_cells(np.prod(lengths, axis=0, dtype=float).sum())
-    actions = np.concatenate([menu % size for menu, size in zip(menus, shape[2:], strict=True)])
-    return Cells(shape, node_keys, Segments.of_lengths(np.concatenate(lengths)), actions)
+    return Cells(shape, node_keys, Segments.of_lengths(np.concatenate(lengths)), np.concatenate(actions))
 
 
 def every_node(shape: tuple[int, ...], available: Available, turn_based: bool) -> Ints:
     """The keys of all steps and states, or of those for which a table gives an action."""
-    tables = [rules for rules in available.columns if rules] if isinstance(available, ActionSets) else []
+    tables = available.given if isinstance(available, ActionSets) else []
     if not tables:
         require_grid((*shape[:2], max(shape[2:])) if turn_based else shape, MAX_CELLS, SPARSE_HINT)
         return np.arange(shape[0] * shape[1])
@@ -62,8 +61,8 @@ def every_node(shape: tuple[int, ...], available: Available, turn_based: bool) -
 
 def _covered_nodes(rules: Rules, shape: tuple[int, ...]) -> Ints:
     if len(rules.columns) == 2:
-        return rules.columns[0] * shape[1] + rules.columns[1]
-    steps, states = (distinct(rules.columns.get(axis, np.arange(shape[axis]))) for axis in (0, 1))
+        return rules.columns[STEP] * shape[1] + rules.columns[STATE]
+    steps, states = (distinct(rules.columns.get(axis, np.arange(shape[axis]))) for axis in (STEP, STATE))
     require_cells(len(steps) * len(states))
     return (steps[:, None] * shape[1] + states).ravel()
 
@@ -77,7 +76,7 @@ def _without_gaps(menu: Ints, nodes: int, size: int, stand_in: int) -> Ints:
 
 def _movers(statistics: Statistics, labels: Labels, node_keys: Ints, listed: list[Ints]) -> Ints:
     """Who moves at each node: the player seen to, there or else in that state, or else listed; -1 if none."""
-    shape, visited = statistics.shape, statistics.counts > 0
+    shape, visited = statistics.shape, statistics.visited
     at_node = np.full(len(node_keys), -1)
     in_state = np.full(shape[1], -1)
     by_table = np.full(len(node_keys), -1)

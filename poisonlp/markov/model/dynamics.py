@@ -42,7 +42,7 @@ class Dynamics:
     def observed(self) -> Bools:
         """By entry of the statistics: whether it says where its cell leads."""
         statistics, structure = self.statistics, self.structure
-        filled, visited = np.diff(statistics.transitions.indptr) > 0, statistics.counts > 0
+        filled, visited = np.diff(statistics.transitions.indptr) > 0, statistics.visited
         if not structure.known_transitions:
             return filled & visited & (statistics.transition_counts > 0)
         # An unvisited cell may lead to a state that was never seen.
@@ -65,19 +65,17 @@ class Dynamics:
         matrix = statistics.transitions
         lengths = np.diff(matrix.indptr)[entries]
         places = ranges(matrix.indptr[:-1][entries], lengths)
-        following = statistics.node_keys[entries] // states + (0 if self.structure.discounted else 1)
+        steps = statistics.node_keys[entries] // states
+        next_steps = steps if self.structure.discounted else steps + 1
         successors = matrix.indices[places]
-        return (
-            lengths,
-            places,
-            np.where(successors < states, (following * states).repeat(lengths) + successors, -1),
-        )
+        keys = (next_steps * states).repeat(lengths) + successors
+        return lengths, places, np.where(successors < states, keys, -1)
 
     @cached_property
     def cells(self) -> Cells:
         statistics, structure = self.statistics, self.structure
         if structure.seen_states:
-            keys = self._seen_nodes()
+            keys = self._seen_nodes(self._linked & statistics.visited)
         else:
             keys = every_node(statistics.shape, structure.available, structure.turn_based)
             if len(keys) < statistics.shape[0] * statistics.shape[1]:
@@ -86,17 +84,16 @@ class Dynamics:
             keys = keys[structure.possible.ravel()[keys]]
         return build_cells(statistics, self.labels, keys, structure.available, structure.turn_based)
 
-    def _seen_nodes(self, leading: Bools | None = None) -> Ints:
-        """Those played at, and those that the `leading` entries reach; by default the visited ones."""
-        visited = self.statistics.counts > 0
-        reached = self._successor_keys(self._linked & visited if leading is None else leading)[2]
-        return union(self.statistics.node_keys[visited], reached[reached >= 0])
+    def _seen_nodes(self, leading: Bools) -> Ints:
+        """Those played at, and those that the `leading` entries reach."""
+        _, _, reached = self._successor_keys(leading)
+        return union(self.statistics.node_keys[self.statistics.visited], reached[reached >= 0])
 
     @cached_property
     def cell_of_entry(self) -> Ints:
         """-1 where the statistics list an unvisited cell that does not exist."""
         cells = self.cells.find(self.statistics.number)
-        illegal = np.flatnonzero((cells < 0) & (self.statistics.counts > 0))
+        illegal = np.flatnonzero((cells < 0) & self.statistics.visited)
         if illegal.size:
             cell = self.labels.cell(self.statistics.number[illegal[0]])
             raise InputError(f"{cell} was played, but is not available")
@@ -107,7 +104,7 @@ class Dynamics:
 
     def by_cell(self, values: np.ndarray, filler: float, known: Bools | None = None) -> np.ndarray:
         """Values by entry as values by cell. Only the `known` entries count; by default the visited ones."""
-        known = self.statistics.counts > 0 if known is None else known & (self.cell_of_entry >= 0)
+        known = self.statistics.visited if known is None else known & (self.cell_of_entry >= 0)
         if len(values) == len(self.cells) and known.all():
             return values
         placed = np.full(len(self.cells), filler, values.dtype)
@@ -127,7 +124,7 @@ class Dynamics:
     def left(self) -> Bools:
         """By node: whether anything was played there."""
         left = np.zeros(self.cells.nodes, bool)
-        left[positions(self.cells.node_keys, self.statistics.node_keys[self.statistics.counts > 0])] = True
+        left[positions(self.cells.node_keys, self.statistics.node_keys[self.statistics.visited])] = True
         return left
 
     @cached_property
@@ -161,7 +158,8 @@ class Dynamics:
     @cached_property
     def successor_counts(self) -> Ints:
         """By step: how many places a plausible transition may lead to. After the last there is only one."""
-        return np.array([nodes.stop - nodes.start for nodes in self.next_nodes]) + self.may_end
+        counts = np.array([nodes.stop - nodes.start for nodes in self.next_nodes])
+        return np.where(self.may_end, counts + 1, counts)
 
     @cached_property
     def successors(self) -> sparse.csr_array:
@@ -180,12 +178,9 @@ class Dynamics:
         rows, row_lengths = self.cell_of_entry[usable], np.ones(len(cells), np.int64)
         row_lengths[rows] = lengths
         starts = np.append(0, row_lengths.cumsum())
-        firsts = [
-            cells.nodes
-            if self.structure.unknown_ends or following.start == following.stop
-            else following.start
-            for following in self.next_nodes
-        ]
+        firsts = [nodes.start if nodes.start < nodes.stop else cells.nodes for nodes in self.next_nodes]
+        if self.structure.unknown_ends:
+            firsts = [cells.nodes] * len(firsts)
         columns = np.repeat(firsts, np.diff(starts[cells.step_cells]))
         mass, filled = np.ones(len(columns)), ranges(starts[rows], lengths)
         columns[filled], mass[filled] = nodes, self.statistics.transitions.data[places]
@@ -195,7 +190,7 @@ class Dynamics:
         """By node: whether logged transitions lead there from a node that was played at the first step."""
         from scipy.sparse.csgraph import dijkstra
 
-        cells, leading = self.cells, self._linked & (self.statistics.counts > 0)
+        cells, leading = self.cells, self._linked & self.statistics.visited
         lengths, _, keys = self._successor_keys(leading)
         origins = positions(cells.node_keys, self.statistics.node_keys[leading]).repeat(lengths)[keys >= 0]
         edges = np.ones(len(origins)), (origins, positions(cells.node_keys, keys[keys >= 0]))

@@ -15,13 +15,14 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.checks import is_word
 from poisonlp.errors import InputError
 from poisonlp.markov.model import arrays
 from poisonlp.markov.model.cells import Cells
 from poisonlp.markov.model.dynamics import Dynamics, Structure
 from poisonlp.markov.model.labels import Cell, Labels
 from poisonlp.markov.model.limits import require_grid
-from poisonlp.markov.model.rules import ActionSets
+from poisonlp.markov.model.rules import STEP, ActionSets
 from poisonlp.markov.model.statistics import Statistics
 from poisonlp.options.declaration import checked, completed
 from poisonlp.options.solving import Settings
@@ -57,11 +58,11 @@ class Model:
             raise InputError(f"discount must be a number from 0 to 1, not {settings['discount']!r}")
         if not isinstance(radius := settings["reward_radius"], str | float):
             shapes = shape, (*shape, self.reward_columns)
-            settings["reward_radius"] = _plain(arrays.read_radius("reward_radius", radius, shapes))
+            settings["reward_radius"] = arrays.read_radius("reward_radius", radius, shapes)
         if not isinstance(radius := settings["transition_radius"], str | float):
-            settings["transition_radius"] = _plain(arrays.read_radius("transition_radius", radius, (shape,)))
+            settings["transition_radius"] = arrays.read_radius("transition_radius", radius, (shape,))
         available = settings["available"]
-        if not (available is None or isinstance(available, ActionSets) or _is_word(available)):
+        if not (available is None or isinstance(available, ActionSets) or is_word(available, "all", "seen")):
             settings["available"] = arrays.read_mask("available", available, shape)
         if isinstance(settings["reward_radius"], str) and self.radius_scale and not self.bounded:
             raise InputError(
@@ -122,7 +123,8 @@ class Model:
         )
         mask = None if possible is None else arrays.read_possible(possible, visits)
         model = cls(statistics, labels or Labels.numbered(shape), ranges, settings, mask)
-        model = model if discount is None else model.assuming(discount=discount)
+        if discount is not None:
+            model = model.assuming(discount=discount)
         if settings.get("available") is not None:
             model.dynamics.require_legal_plays()
         return model
@@ -142,7 +144,9 @@ class Model:
 
     def _pooled(self) -> Self:
         settings, available = self.settings, self.settings["available"]
-        by_step = isinstance(available, ActionSets) and any(r and 0 in r.columns for r in available.columns)
+        by_step = isinstance(available, ActionSets) and any(
+            STEP in rules.columns for rules in available.given
+        )
         if by_step or any(isinstance(settings.get(name), np.ndarray) for name in _RADII):
             raise InputError("a discount pools the steps, so radii and legal actions cannot differ by step")
         statistics = self.statistics.pooled(self.dynamics.observed)
@@ -210,9 +214,11 @@ class Model:
 
     @cached_property
     def dynamics(self) -> Dynamics:
-        settings, available = self.settings, self.settings["available"]
-        # A reference learner chooses among the actions that it saw.
-        available = "seen" if self.learner != "any" else available or "all"
+        settings = self.settings
+        available = settings["available"] or "all"
+        if self.learner != "any":
+            # A reference learner chooses among the actions that it saw.
+            available = "seen"
         structure = Structure(
             available=available,  # type: ignore[arg-type]
             seen_states=available == "seen" or settings["states"] == "seen",
@@ -300,6 +306,10 @@ class Model:
         dense.flags.writeable = False
         return dense.reshape(*self.shape, *values.shape[1:])
 
+    def means_on_grid(self, means: Floats) -> Floats:
+        """Means by entry of the statistics as a dense array. The other cells hold 0, cut to the range."""
+        return self.on_grid(means, self.statistics.number, np.clip(0, *self.reward_range.T))
+
     @cached_property
     def counts(self) -> Ints:
         """(H, S, A_1, ..., A_n)."""
@@ -312,7 +322,7 @@ class Model:
     @cached_property
     def rewards(self) -> Floats:
         """(H, S, A_1, ..., A_n, n): the means."""
-        return self.on_grid(self.statistics.means, self.statistics.number, np.clip(0, *self.reward_range.T))
+        return self.means_on_grid(self.statistics.means)
 
     @cached_property
     def transitions(self) -> sparse.csr_array:
@@ -323,11 +333,3 @@ class Model:
         return sparse.csr_array(
             (listed.data, listed.indices, starts), (len(lengths), listed.shape[1]), copy=True
         )
-
-
-def _plain(radius: Floats) -> float | Floats:
-    return radius if radius.ndim else float(radius)
-
-
-def _is_word(available: object) -> bool:
-    return isinstance(available, str) and available in ("all", "seen")

@@ -60,6 +60,8 @@ class Rules:
 
     def matches(self, coordinate: Callable[[int], Ints], items: int) -> tuple[Ints, Ints]:
         """Every pair of an item and a row that covers it, in order of item."""
+        if not self.columns:
+            return np.divmod(np.arange(items * len(self)), max(len(self), 1))
         row_keys, item_keys = np.zeros(len(self), np.int64), np.zeros(items, np.int64)
         for axis, column in self.columns.items():
             places = coordinate(axis)
@@ -70,7 +72,7 @@ class Rules:
         return np.arange(items).repeat(last - first), order[ranges(first, last - first)]
 
     def at_nodes(self, step: Ints, state: Ints) -> tuple[Ints, Ints]:
-        return self.matches((step, state).__getitem__, len(step))
+        return self.matches(lambda axis: step if axis == STEP else state, len(step))
 
     def at_numbers(self, numbers: Ints, shape: tuple[int, ...]) -> tuple[Ints, Ints]:
         """`matches` for these places on a grid."""
@@ -106,3 +108,8 @@ class ActionSets:
 
     columns: tuple[Rules | None, ...]
     probability: Floats | None = None
+
+    @property
+    def given(self) -> list[Rules]:
+        """The rules of the players who have any."""
+        return [rules for rules in self.columns if rules]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -49,6 +50,10 @@ class Statistics:
     starts: Floats | None = None
     samples: Iterable[Samples] | None = None
 
+    @cached_property
+    def visited(self) -> Bools:
+        return self.counts > 0
+
     @property
     def node_keys(self) -> Ints:
         """Each entry's step·S + state."""
@@ -73,7 +78,7 @@ class Statistics:
             totals = sums_by(entry, weights)[entry]
             return sparse.csr_array((weights / np.maximum(totals, 1), (entry, np.arange(len(entry)))))
 
-        transition_counts = self.transition_counts * observed
+        transition_counts = np.where(observed, self.transition_counts, 0)
         transitions = shares(transition_counts) @ self.transitions
         transitions.eliminate_zeros()
         transitions.sort_indices()
@@ -88,7 +93,7 @@ class Statistics:
             transitions=transitions,
             transition_counts=sums_by(entry, transition_counts).astype(np.int64),
             starts=starts if self.starts is None else self.starts,
-            samples=None if self.samples is None else _Renumbered(self.samples, entry),
+            samples=self._renumbered(entry),
         )
 
     def with_transitions(self, numbers: Ints, transitions: sparse.csr_array) -> Self:
@@ -100,9 +105,12 @@ class Statistics:
         places = np.ones(len(numbers)), (positions(number, numbers), np.arange(len(numbers)))
         placed = sparse.csr_array(places, (len(number), len(numbers))) @ transitions
         placed.sort_indices()
-        samples = None if self.samples is None else _Renumbered(self.samples, entry)
-        changes = {"number": number, "counts": counts, "means": means, "transition_counts": counts}
-        return replace(self, transitions=placed, samples=samples, **changes)  # type: ignore[arg-type]
+        return type(self)(
+            self.shape, number, counts, means, placed, counts, self.starts, self._renumbered(entry)
+        )
+
+    def _renumbered(self, entry: Ints) -> Iterable[Samples] | None:
+        return None if self.samples is None else _Renumbered(self.samples, entry)
 
 
 @dataclass(frozen=True, eq=False)
