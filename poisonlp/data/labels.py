@@ -20,7 +20,7 @@ _ITEMS = rf"\s*{_NUMBER}(?:(?:,\s*|\s+){_NUMBER})*,?\s*"
 _NUMBERS = re.compile(rf"{_NUMBER}(?: {_NUMBER})*|\[{_ITEMS}\]|\({_ITEMS}\)")
 # Three zeros after a point could be a thousand.
 _ZERO_FRACTION = re.compile(r"\.(?:0{0,2}|0{4,})$")
-_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
+NUMPY_SCALAR = r"np\.\w+\(([^()]*)\)"
 
 
 def label(value: object) -> str:
@@ -105,7 +105,7 @@ def identity(text: str) -> str:
 
 def _nested(text: str) -> str:
     """The label of a list or a dict that is written as JSON or as Python prints it. Other text stays."""
-    text = _NUMPY_SCALAR.sub(r"\1", text)
+    text = re.sub(NUMPY_SCALAR, r"\1", text)
     if _NUMBERS.fullmatch(text):
         return text
     for parse in (json.loads, ast.literal_eval):

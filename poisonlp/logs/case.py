@@ -155,9 +155,11 @@ def _target(log: Log, model: Model, target: Any) -> Target:
     if model.turn_based and len(labels) == 1:
         labels *= len(players)
     if len(labels) != len(players):
+        wanted = "one action"
+        if len(players) > 1:
+            wanted += f" for each of the {len(players)} players ({listing(players)})"
         raise InputError(
-            f"{log.table.name}: the target must be a table's file, or one action for each of the "
-            f"{len(players)} players ({listing(players)}), not {listing(labels)!r}"
+            f"{log.table.name}: the target must be a table's file, or {wanted}, not {listing(labels)!r}"
         )
     chosen = [positions([label], own)[0] for label, own in zip(labels, actions, strict=True)]
     for player, label, own, action in zip(players, labels, actions, chosen, strict=True):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from poisonlp.data.labels import identity
+from poisonlp.data.labels import NUMPY_SCALAR, identity
 from poisonlp.data.layout import Layout, split
 from poisonlp.data.plays import source
 from poisonlp.data.table import Table
@@ -48,9 +48,27 @@ def listed_in_log(log: Record) -> pl.DataFrame | None:
         for player, column in columns.items():
             who = table.text(layout.player[0]) if layout.player else pl.lit(player or log.names.players[0])
             found.append(batch.select(**states, player=who, action=table.text(column)).unique())
-    actions = pl.col("action").str.extract_all(r"""[^\s,;\[\]'"]+""")
+    actions = _items(pl.col("action"), [action for own in log.names.actions for action in own])
     listed = pl.concat(found).unique().with_columns(actions).explode("action").drop_nulls().unique()
     return listed.sort(listed.columns) if len(listed) else None
+
+
+def _items(cell: pl.Expr, played: list[str]) -> pl.Expr:
+    """The actions in a cell.
+
+    Spaces separate them only where nothing else does, since a name may hold some.
+    """
+    cell = cell.str.strip_chars()
+    text = cell.str.replace_all(NUMPY_SCALAR, "$1").str.strip_chars("[](){} ")
+    items = (
+        pl.when(text.str.contains("""^['"]"""))
+        .then(text.str.extract_all("""'[^']*'|"[^"]*\""""))
+        .when(text.str.contains("[,;]") | text.is_in(played))
+        .then(text.str.extract_all("[^,;]+"))
+        .otherwise(text.str.extract_all(r"\S+"))
+    )
+    items = items.list.eval(pl.element().str.strip_chars(" '\""))
+    return pl.when(cell.is_in(played)).then(pl.concat_list(cell)).otherwise(items)
 
 
 def read_legal(log: Record, table: Any, labels: Labels, stepped: bool) -> tuple[Labels, ActionSets]:

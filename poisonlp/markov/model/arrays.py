@@ -35,9 +35,11 @@ def read_range(value: ArrayLike, rewards: int) -> Floats:
     ranges = floats("reward_range", value)
     if ranges.shape not in ((2,), (1, 2), (rewards, 2)):
         raise InputError(f"reward_range must be (low, high), or one such pair for each of {rewards} rewards")
-    if not (ranges[..., 0] < ranges[..., 1]).all():
-        raise InputError(f"reward_range must have low < high, not {ranges.tolist()}")
-    return np.full((rewards, 2), ranges)
+    ranges = np.full((rewards, 2), ranges)
+    for low, high in ranges.tolist():
+        if not low < high:
+            raise InputError(f"reward_range must have low < high, not {low:.15g} and {high:.15g}")
+    return ranges
 
 
 def read_rewards(value: ArrayLike, value_range: ArrayLike, counts: Ints) -> tuple[Floats, Floats]:
