@@ -14,7 +14,7 @@ from poisonlp.data.frames import open_frame
 from poisonlp.data.jsonl import JsonLines
 from poisonlp.data.labels import DataType, as_text, has_text, is_flat
 from poisonlp.data.nfg import Nfg
-from poisonlp.data.parquet import Parquet, sink_parquet
+from poisonlp.data.parquet import Parquet
 from poisonlp.data.table import Expected, Table, first_line, named
 from poisonlp.data.workbook import Workbook, write_workbook
 from poisonlp.errors import InputError, import_extra
@@ -115,13 +115,15 @@ def write_frame(frame: pl.LazyFrame, path: Path) -> None:
     try:
         _sink(frame, path)
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"{path.name}: cannot write: {first_line(error)}") from error
+        # polars reports a failed write of Parquet only in the terms of the format.
+        cause = "the disk took only part of it" if "transport error" in str(error) else first_line(error)
+        raise InputError(f"{path.name}: cannot write: {cause}") from error
 
 
 def _sink(frame: pl.LazyFrame, path: Path) -> None:
     match kind := format_of(path):
         case "parquet":
-            sink_parquet(frame, path)
+            frame.sink_parquet(path)
         case "jsonl":
             _spelt_out(frame, has_text).sink_ndjson(path)
         case "xlsx":

@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 
@@ -92,6 +93,9 @@ def _labels(values: pl.Series) -> pl.Series:
 
 def identity(text: str) -> str:
     """The same for every spelling of one value: 1 and 1.0, (0, 1) and [0. 1.], a dict's keys in any order."""
+    if not text.isascii():
+        # An accent may be stored apart from its letter, and a pasted space may be a non-breaking one.
+        text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     if text.isalnum():
         return text.lower() if text.lower() in ("true", "false") else text
     if text.startswith(("[", "(", "{")):

@@ -8,16 +8,16 @@ from typing import TypeVar
 Item = TypeVar("Item")
 Output = TypeVar("Output")
 
-_WORKERS = 2
 
-
-def overlapped(function: Callable[[Item], Output], items: Iterable[Item]) -> Iterator[Output]:
+def overlapped(
+    function: Callable[[Item], Output], items: Iterable[Item], workers: int = 2
+) -> Iterator[Output]:
     """In order. Unlike `Executor.map`, it reads only a little ahead, so memory stays bounded."""
     pending: deque[Future[Output]] = deque()
-    with ThreadPoolExecutor(_WORKERS) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > _WORKERS:
+            if len(pending) > workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

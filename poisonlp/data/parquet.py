@@ -1,7 +1,6 @@
 """Parquet. A rewrite keeps the types and the metadata that the file's own writer recorded."""
 
 import json
-from base64 import b64encode
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import polars as pl
 
+from poisonlp.data.overlap import overlapped
 from poisonlp.data.patch import Patch
 from poisonlp.data.table import Table, first_line
 from poisonlp.errors import InputError
@@ -41,23 +41,16 @@ class Parquet(Table):
         try:
             with pyarrow.parquet.ParquetFile(self.path) as source:
                 schema = self._patched_schema(source.schema_arrow, patch)
-                if self._is_plain(schema):
-                    patched = self.patched(patch).select(pl.selectors.by_name(schema.names))
-                    sink_parquet(patched, path, _metadata(schema))
-                else:
-                    with pyarrow.parquet.ParquetWriter(path, schema) as writer:
-                        for batch in self._patched_batches(source, schema, patch):
-                            writer.write_batch(batch)
+                with pyarrow.parquet.ParquetWriter(path, schema, compression="zstd") as writer:
+                    # One worker writes the batches in their order, while this thread makes the next.
+                    list(
+                        overlapped(
+                            writer.write_batch, self._patched_batches(source, schema, patch), workers=1
+                        )
+                    )
         except pyarrow.ArrowException as error:
             raise InputError(f"{path.name}: cannot write: {first_line(error)}") from error
         return self.widened(patch)
-
-    def _is_plain(self, schema: "pyarrow.Schema") -> bool:
-        """Whether polars, which is faster, would store these columns as they were. It reorders categories."""
-        plain = (pl.Float64, pl.Float32, pl.Boolean, pl.String, pl.Enum)
-        return all(field.nullable for field in schema) and all(
-            dtype.is_integer() or isinstance(dtype, plain) for dtype in self.schema.values()
-        )
 
     def _patched_schema(self, schema: "pyarrow.Schema", patch: Patch) -> "pyarrow.Schema":
         import pyarrow
@@ -86,22 +79,6 @@ class Parquet(Table):
                 columns[name] = self.merged(name, old, values, patch).to_arrow()
             yield pyarrow.record_batch(list(columns.values()), schema=schema)
             start += len(batch)
-
-
-def sink_parquet(frame: pl.LazyFrame, path: Path, metadata: dict[str, str] | None = None) -> None:
-    try:
-        frame.sink_parquet(path, metadata=metadata)
-    except pl.exceptions.PolarsError as error:
-        # polars reports a failed write only in the terms of the format.
-        cause = "the disk took only part of it" if "transport error" in str(error) else first_line(error)
-        raise InputError(f"{path.name}: cannot write: {cause}") from error
-
-
-def _metadata(schema: "pyarrow.Schema") -> dict[str, str]:
-    """As pyarrow would store it. Its readers take all of it from the encoded schema, binary values too."""
-    entries = (schema.metadata or {}).items()
-    texts = {name.decode(errors="replace"): value.decode(errors="replace") for name, value in entries}
-    return texts | {"ARROW:schema": b64encode(schema.serialize()).decode()}
 
 
 def _without_pandas_types(schema: "pyarrow.Schema", names: Collection[str]) -> "pyarrow.Schema":

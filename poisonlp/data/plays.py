@@ -198,7 +198,7 @@ class Linker:
         starts = _starts(rows) if "step" in rows else np.ones(size, bool)
         if self.layout.step:
             self._check_steps(rows["step"], starts, origins[:, 0])
-        joint = self._turns(rows, origins) if self.layout.turn_based else self._joint(rows, origins)
+        joint = self._joint(rows, origins)
         states = rows["state"] if "state" in rows else np.zeros(size, np.int8)
         last = np.roll(starts, -1)
         if self.coding.reading["state_from"]:
@@ -254,36 +254,24 @@ class Linker:
 
     def _joint(self, rows: Columns, origins: Ints) -> Ints:
         """BLANK where a player made no move."""
-        coding = self.coding
-        joint = np.zeros(len(origins), index_type(coding.names.joint_actions))
+        names = self.coding.names
+        joint = np.zeros(len(origins), index_type(names.joint_actions))
         idle = np.zeros(len(origins), bool)
-        for seat, (meaning, labels) in enumerate(zip(coding.actions, coding.names.actions, strict=True)):
-            actions = meaning[rows.pop(f"action{seat}")]
+        for seat, (meaning, labels) in enumerate(zip(self.coding.actions, names.actions, strict=True)):
+            if self.layout.turn_based:
+                actions = np.where(rows["player"] == seat, meaning[rows["action0"]], labels.index(WAIT))
+            else:
+                actions = meaning[rows.pop(f"action{seat}")]
             if actions.min() < 0:
-                self._require_skipping(*source(origins[actions < 0].min(axis=0), seat, self.layout.actions))
+                if self.coding.reading["skip_actions"] is None:
+                    row, column = source(origins[actions < 0].min(axis=0), seat, self.layout.actions)
+                    hint = "is blank; if that is a missed move, leave such plays out with --skip-actions ''"
+                    raise self.table.fault(row, column, "", hint)
                 idle |= actions < 0
             joint *= len(labels)
             joint += actions
         joint[idle] = BLANK
         return joint
-
-    def _turns(self, rows: Columns, origins: Ints) -> Ints:
-        """The mover's action, and WAIT for the others. BLANK where the mover made no move."""
-        names, movers = self.coding.names, rows["player"]
-        actions = np.stack(self.coding.actions)[movers, rows.pop("action0")]
-        if (idle := actions < 0).any():
-            self._require_skipping(origins[idle].min(), self.layout.actions[0])
-        joint = np.zeros(len(origins), index_type(names.joint_actions))
-        for seat, labels in enumerate(names.actions):
-            joint *= len(labels)
-            joint += np.where(movers == seat, actions, labels.index(WAIT))
-        joint[idle] = BLANK
-        return joint
-
-    def _require_skipping(self, row: int, column: str) -> None:
-        if self.coding.reading["skip_actions"] is None:
-            hint = "is blank; if that is a missed move, leave such plays out with --skip-actions ''"
-            raise self.table.fault(row, column, "", hint)
 
     def _ends(self, rows: Columns, last: Bools, following: Ints, origins: Ints) -> Ints:
         # Without episodes, a row is a transition of its own, and goes on if it says where to.

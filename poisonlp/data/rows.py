@@ -16,7 +16,7 @@ import polars as pl
 from poisonlp.arrays import Ints
 from poisonlp.checks import listing
 from poisonlp.data.filters import Filter
-from poisonlp.data.labels import JOINER, identity
+from poisonlp.data.labels import JOINER, identity, positions
 from poisonlp.data.layout import MAX_PLAYERS, Layout, cut_by_flags, split
 from poisonlp.data.overlap import overlapped
 from poisonlp.data.spool import Spool
@@ -73,6 +73,11 @@ class Names:
     def action_of(self, seat: int, joint: Ints) -> Ints:
         """One player's part of each joint action."""
         return joint // self._stride(seat) % len(self.actions[seat])
+
+    def actions_among(self, labels: Sequence[Sequence[str]], joint: Ints) -> Iterator[Ints]:
+        """By player: its part of each joint action, as a position among other labels for its actions."""
+        for seat, (own, others) in enumerate(zip(self.actions, labels, strict=True)):
+            yield np.array(positions(own, others))[self.action_of(seat, joint)]
 
     def _stride(self, seat: int) -> int:
         return math.prod(map(len, self.actions[seat + 1 :]))

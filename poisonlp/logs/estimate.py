@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.data.labels import positions
 from poisonlp.data.plays import End, Plays
 from poisonlp.data.rows import Names
 from poisonlp.data.values import index_type
@@ -97,9 +96,11 @@ class Grid:
             numbers *= math.prod(shape[2:])
             numbers += plays.joint
             return numbers
-        for seat, (logged, actions) in enumerate(zip(self.names.actions, self.labels.actions, strict=True)):
-            numbers *= len(actions)
-            numbers += np.array(positions(logged, actions))[self.names.action_of(seat, plays.joint)]
+        for size, actions in zip(
+            shape[2:], self.names.actions_among(self.labels.actions, plays.joint), strict=True
+        ):
+            numbers *= size
+            numbers += actions
         return numbers
 
 

@@ -11,7 +11,6 @@ from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.checks import floats, is_word
-from poisonlp.data.labels import positions
 from poisonlp.data.plays import End, source
 from poisonlp.errors import InputError
 from poisonlp.logs import legal
@@ -149,7 +148,7 @@ def _require_one_shot(log: Record, options: Modelling) -> None:
         raise InputError(f"{log.table.name}: --window needs steps, but {lack}")
     if log.layout.next_state:
         raise InputError(f"{log.table.name}: column {log.layout.next_state[0]} implies steps, but {lack}")
-    if (play := log.first_play(lambda plays: plays.steps > 0)) is not None:
+    if log.steps > 1 and (play := log.first_play(lambda plays: plays.steps > 0)) is not None:
         raise InputError(f"{log.place(play)}: this episode has several plays, but {lack}")
 
 
@@ -208,11 +207,7 @@ def _step_notes(log: Record, options: Modelling, horizon: Horizon) -> Iterator[s
 
 def _remembered_actions(log: Record, labels: Labels) -> list[Ints]:
     """By player: its action in each state but the start, where the state is the previous joint action."""
-    names = log.names
-    return [
-        np.array(positions(logged, own))[names.action_of(seat, names.playable)]
-        for seat, (logged, own) in enumerate(zip(names.actions, labels.actions, strict=True))
-    ]
+    return list(log.names.actions_among(labels.actions, log.names.playable))
 
 
 def _possible_states(log: Record, labels: Labels, horizon: Horizon) -> Bools | None:

@@ -330,3 +330,12 @@ def test_an_unbounded_range_allows_any_margin(cli):
         "check", "slides_bandit.toml", "--reward-range", "-inf", "inf", "--max-change", 1e5, "--json"
     ).json
     assert capped["max_margin"] == pytest.approx(2e5, rel=1e-3)
+
+
+def test_notes_name_flags(cli):
+    Path("log.csv").write_text("obs,action,reward\ns,a,1\ns,b,0\n")
+    run = cli(
+        "solve", "log.csv", "--target", "b", "--reward-range", 0, 1, "--radius-scale", 0, "--out", "out.csv"
+    )
+    assert "give --state 'obs'" in run.err
+    assert "--reward-values integers keeps them whole" in run.err

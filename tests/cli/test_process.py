@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import polars as pl
 import pytest
 
 pytestmark = [
@@ -77,12 +78,14 @@ def test_a_signal_stops_at_once_and_leaves_nothing(instances, monkeypatch, modul
         "solve prisoners_dilemma.toml --out kept.csv",
         "solve prisoners_dilemma.toml --out kept.xlsx",
         "generate random --out kept.parquet",
+        "solve prisoners_dilemma.toml --data log.parquet --out kept.parquet",
         "check prisoners_dilemma.toml --plot kept.pdf",
     ],
 )
 def test_a_full_disk_keeps_the_old_file(instances, command):
     out = instances / command.split()[-1]
     out.write_text("precious")
+    pl.read_csv("prisoners_dilemma.csv").write_parquet("log.parquet")
     before = set(instances.iterdir())
     with process("-c", FULL, *command.split()) as child:
         error = child.communicate()[1]

@@ -45,6 +45,7 @@ PAIRS = {
         ['{"x": 0, "y": [1]}', '{"y":[1.0],"x":-0.0,"z":null}', "{'y': (1,), 'x': 0}"],
         ["1|left", "1.0|left"],
         ["True", "TRUE", "true"],
+        ["café noir", "cafe\u0301 noir", "café\u00a0noir"],
     ],
 )
 def test_spellings_of_one_value(spellings):
