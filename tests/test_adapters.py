@@ -374,3 +374,9 @@ def test_a_minari_copy_that_is_refused_or_fails_leaves_nothing(recorded, tmp_pat
         adapters.to_minari(log, recorded, "toy/copy-v0")
     assert [path.name for path in tmp_path.glob("toy/*-v0")] == ["clean-v0"]
     assert minari_log(recorded).equals(log)
+
+
+def test_names_may_be_arrays():
+    game = adapters.from_payoffs(np.ones((2, 2, 2)), np.array(["row", "column"]), np.array([[3, 5], [7, 9]]))
+    labels = poisonlp.load(game).model.labels
+    assert (labels.players, labels.actions) == (("row", "column"), (("3", "5"), ("7", "9")))

@@ -15,6 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+POISONLP = "-m", "poisonlp"
 STEPS, DOES_NOT_HOLD = 5, 3
 SHAPE = ["--steps", STEPS, "--states", 10, "--actions", 3]
 WIDE = ["--steps", STEPS, "--states", 5_000, "--actions", 2]
@@ -47,24 +48,12 @@ def best(repeats, *commands):
 
 
 def generate(path, rows, shape=SHAPE):
-    run(
-        "-m",
-        "poisonlp",
-        "generate",
-        "random",
-        "--out",
-        path,
-        "--episodes",
-        rows // STEPS,
-        "--seed",
-        5,
-        *shape,
-    )
+    run(*POISONLP, "generate", "random", "--out", path, "--episodes", rows // STEPS, "--seed", 5, *shape)
     return path
 
 
 def solve(log, *options):
-    return "-m", "poisonlp", "solve", log.with_suffix(".toml"), "--out", log.with_stem("out"), *options
+    return *POISONLP, "solve", log.with_suffix(".toml"), "--out", log.with_stem("out"), *options
 
 
 def copy(log):
@@ -107,22 +96,13 @@ def main(rows=10_000_000, repeats=3):
         report(f"The same with `--cost count`, {5 * rows:,} rows", fivefold, "a fifth of the rows", counted)
 
         wide = generate(Path(folder, "wide.csv"), rows // 5, WIDE)
-        verify = (
-            "-m",
-            "poisonlp",
-            "verify",
-            wide.with_suffix(".toml"),
-            "--discount",
-            0.95,
-            "--ends",
-            "truncated",
-        )
+        verify = *POISONLP, "verify", wide.with_suffix(".toml"), "--discount", 0.95, "--ends", "truncated"
         verified, loaded = best(repeats, verify, ("-c", LOAD, wide.with_suffix(".toml")))
         report(f"`verify`, discounted, 5,000 states, {rows // 5:,} rows", verified, "`load` alone", loaded)
 
     if "POISONLP_DATA" in os.environ:
         akata = Path(os.environ["POISONLP_DATA"], "akata", "experiment_pd.csv")
-        command = "-m", "poisonlp", "solve", akata, *AKATA.split()
+        command = *POISONLP, "solve", akata, *AKATA.split()
         ours, imports = best(3 * repeats, command, ("-c", "import cvxpy, polars"))
         report("`solve`, the Akata log", ours, "`import cvxpy, polars`", imports)
 

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from poisonlp.arrays import Floats
-from poisonlp.data.formats import FORMATS, format_of, open_table, write_frame
+from poisonlp.data.formats import check_table_path, format_of, open_table, write_frame
 from poisonlp.data.frames import Pandas
 from poisonlp.data.layout import expected_columns
 from poisonlp.data.nfg import write_nfg
@@ -18,7 +18,7 @@ from poisonlp.data.patch import Patch
 from poisonlp.data.spelling import Spelling
 from poisonlp.data.table import ROW, named
 from poisonlp.data.values import Numbers
-from poisonlp.errors import InputError, import_extra
+from poisonlp.errors import InputError
 from poisonlp.files import atomic_write, check_output
 from poisonlp.logs.changes import Changes
 from poisonlp.logs.record import Record
@@ -47,11 +47,9 @@ def check_destination(log: Record, out: Path, model: Model | None) -> None:
     _check_filters(log, model)
     if _same_format(log, out):
         log.table.check_rewrite([*log.layout.used, *log.filter.columns])
-    elif not format_of(out):
-        raise InputError(f"{out}: the suffix must say which format to write: {', '.join(FORMATS)}")
-    if format_of(out) == "xlsx":
-        import_extra("openpyxl", "xlsx")
-    if format_of(out) == "nfg" and log.steps * log.names.visited > 1:
+    elif format_of(out) != "nfg":
+        check_table_path(out)
+    elif log.steps * log.names.visited > 1:
         raise InputError(f"{out}: an .nfg file holds a game with one step and one state")
 
 

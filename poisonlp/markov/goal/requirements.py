@@ -152,35 +152,44 @@ class Requirements:
         """Without the definitions of values on which no comparison depends."""
         from scipy.sparse.csgraph import breadth_first_order
 
-        model, sides, definitions = self.model, self.sides, self.definitions
-        successors, values = model.dynamics.successors, (model.cells.nodes + 1) * sides
-        # After the values, the graph has a hub for each step and side, which leads to all the next values.
-        source = values + model.horizon * sides
-        bounds = np.concatenate([self.comparisons.reads.indices, definitions.reads.indices])
-        readers = definitions.defines.repeat(np.diff(definitions.reads.indptr))
-        readers = np.concatenate([np.full(self.comparisons.reads.nnz, source), readers])
-        cell, side = np.divmod(bounds, sides)
-        lengths = np.diff(successors.indptr)[cell]
-        uncertain = model.transition_radii[cell] > 0
-        following = successors.indices[ranges(successors.indptr[cell], lengths)]
-        hubs = values + model.cells.step[model.cells.node[cell]] * sides + side
-        node, own_side = np.divmod(np.arange(values - sides), sides)
-        step_before = model.cells.step[node] - (1 if model.discount is None else 0)
-        entered = np.flatnonzero(step_before >= 0)
-        direct = np.concatenate(
-            [self.comparisons.against[self.comparisons.against != NONE], self.kept_values]
-        )
-        edges = [
-            (readers.repeat(lengths), following * sides + side.repeat(lengths)),
-            (readers[uncertain], hubs[uncertain]),
-            (values + step_before[entered] * sides + own_side[entered], entered),
-            (np.full(len(direct), source), direct),
-        ]
-        tails, heads = map(np.concatenate, zip(*edges, strict=True))
-        graph = sparse.csr_array((np.ones(len(tails)), (tails, heads)), (source + 1, source + 1))
-        reached = np.zeros(source + 1, bool)
+        graph = self._dependence()
+        source = graph.shape[0] - 1
+        reached = np.zeros(graph.shape[0], bool)
         reached[breadth_first_order(graph, source, return_predecessors=False)] = True
-        return replace(self, definitions=definitions.where(reached[definitions.defines]))
+        return replace(self, definitions=self.definitions.where(reached[self.definitions.defines]))
+
+    def _dependence(self) -> sparse.csr_array:
+        """A graph with an edge to each value from whatever reads it.
+
+        After the values comes a hub for each step and side, which leads to all the next step's values. The
+        last vertex, the source, stands for the comparisons.
+        """
+        model, sides, comparisons, definitions = self.model, self.sides, self.comparisons, self.definitions
+        cells, successors = model.cells, model.dynamics.successors
+        values = (cells.nodes + 1) * sides
+        source = values + model.horizon * sides
+
+        # Whatever reads a cell's bound reads the values that the cell leads to.
+        readers = definitions.defines.repeat(np.diff(definitions.reads.indptr))
+        readers = np.concatenate([np.full(comparisons.reads.nnz, source), readers])
+        cell, side = np.divmod(np.concatenate([comparisons.reads.indices, definitions.reads.indices]), sides)
+        lengths = np.diff(successors.indptr)[cell]
+        following = successors.indices[ranges(successors.indptr[cell], lengths)]
+        edges = [(readers.repeat(lengths), following * sides + side.repeat(lengths))]
+
+        # An uncertain transition may lead anywhere in the next step.
+        uncertain = model.transition_radii[cell] > 0
+        hubs = values + cells.step[cells.node[cell]] * sides + side
+        edges.append((readers[uncertain], hubs[uncertain]))
+        node, own_side = np.divmod(np.arange(cells.nodes * sides), sides)
+        step_before = cells.step[node] - 1 if model.discount is None else cells.step[node]
+        entered = np.flatnonzero(step_before >= 0)
+        edges.append((values + step_before[entered] * sides + own_side[entered], entered))
+
+        direct = np.concatenate([comparisons.against[comparisons.against != NONE], self.kept_values])
+        edges.append((np.full(len(direct), source), direct))
+        tails, heads = map(np.concatenate, zip(*edges, strict=True))
+        return sparse.csr_array((np.ones(len(tails)), (tails, heads)), (source + 1, source + 1))
 
 
 def start_values(model: Model, sides: int, wanted: bool) -> Ints:
