@@ -4,6 +4,7 @@ import ast
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
 
@@ -20,7 +21,7 @@ _ITEMS = rf"\s*{_NUMBER}(?:(?:,\s*|\s+){_NUMBER})*,?\s*"
 _NUMBERS = re.compile(rf"{_NUMBER}(?: {_NUMBER})*|\[{_ITEMS}\]|\({_ITEMS}\)")
 # Three zeros after a point could be a thousand.
 _ZERO_FRACTION = re.compile(r"\.(?:0{0,2}|0{4,})$")
-_NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)")
+NUMPY_SCALAR = r"np\.\w+\(([^()]*)\)"
 
 
 def label(value: object) -> str:
@@ -81,12 +82,20 @@ def has_text(dtype: DataType) -> bool:
     return not isinstance(dtype, pl.Binary | pl.Duration | pl.Object | pl.Map | pl.BaseExtension)
 
 
+def is_flat(dtype: DataType) -> bool:
+    """Whether polars can write values of this type in CSV."""
+    return has_text(dtype) and not dtype.is_nested()
+
+
 def _labels(values: pl.Series) -> pl.Series:
     return pl.Series([None if value is None else label(value) for value in values.to_list()], dtype=pl.String)
 
 
 def identity(text: str) -> str:
     """The same for every spelling of one value: 1 and 1.0, (0, 1) and [0. 1.], a dict's keys in any order."""
+    if not text.isascii():
+        # An accent may be stored apart from its letter, and a pasted space may be a non-breaking one.
+        text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     if text.isalnum():
         return text.lower() if text.lower() in ("true", "false") else text
     if text.startswith(("[", "(", "{")):
@@ -100,7 +109,7 @@ def identity(text: str) -> str:
 
 def _nested(text: str) -> str:
     """The label of a list or a dict that is written as JSON or as Python prints it. Other text stays."""
-    text = _NUMPY_SCALAR.sub(r"\1", text)
+    text = re.sub(NUMPY_SCALAR, r"\1", text)
     if _NUMBERS.fullmatch(text):
         return text
     for parse in (json.loads, ast.literal_eval):
