@@ -67,7 +67,7 @@ def find_addresses(layout: Layout, support: Lists, rank: Indices, panels: Panels
 def _find_runs(members: Lists, of_column: Indices) -> tuple[Ints, Indices, int]:
     """A run has a line for every member from its own first on. The last result counts those."""
     ranks, count = members.item, 0
-    lines_at, run_end = np.empty(len(ranks), np.int64), np.empty(len(ranks), np.uint32)
+    lines_at, run_end = np.empty(len(ranks), np.int32), np.empty(len(ranks), np.uint32)
     for group in range(len(members.start) - 1):
         base, end = signed(members.start[group]), signed(members.start[group + 1])
         run = base
@@ -116,7 +116,7 @@ def _find_places(layout: Layout, rank: Indices, members: Lists, lines_at: Ints) 
     direct, mass, start = layout.direct, layout.mass, layout.groups.start
     direct_place, place = np.empty_like(direct.column), np.zeros(layout.shared, np.uint32)
     number, ranks = np.empty_like(mass.column), rank[mass.column]
-    hinges = Hinges(number, np.empty_like(number), np.empty_like(number), np.empty(len(number), np.int64))
+    hinges = Hinges(number, np.empty_like(number), np.empty_like(number), np.empty(len(number), np.int32))
     for group in range(len(start) - 1):
         base = members.start[group]
         for k in range(base, members.start[group + 1]):

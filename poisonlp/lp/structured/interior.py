@@ -81,7 +81,6 @@ class _Method:
         self.shift, self.row_regularisation, self.iterations = LEAST_SHIFT, ROW_REGULARISATION, 0
         self.right = np.empty(pairs)
         self.correctors = MANY_CORRECTORS if plan.work > DEAR_FACTOR * pairs else FEW_CORRECTORS
-        self.steps = [Iterate(*map(np.empty_like, self.iterate)) for _ in range(2)]
         self.widest = float((program.upper - program.lower)[: program.shared].max(initial=1))
 
     def _centre(self) -> None:
@@ -104,6 +103,7 @@ class _Method:
     def approach(self, gap: float) -> float | None:
         """Iterate until the relative gap is met, and return the one reached; None if no more can be done."""
         least_merit, stalled = np.inf, 0
+        step, spare = (Iterate(*map(np.empty_like, self.iterate)) for _ in range(2))
         while self.iterations < MAX_ITERATIONS and stalled < PATIENCE:
             now = self._measure()
             error = now.slackness + now.infeasibility
@@ -123,7 +123,7 @@ class _Method:
             least_merit = min(merit, least_merit)
             if not np.isfinite(merit) or self.watch.expired or not self._factorise():
                 return None
-            self._advance(now.slackness, allowed)
+            self._advance(step, spare, now.slackness, allowed)
             self.iterations += 1
         return None
 
@@ -141,8 +141,8 @@ class _Method:
             self.shift *= 100
         return False
 
-    def _advance(self, slackness: float, allowed: float) -> None:
-        iterate, (step, spare), mean = self.iterate, self.steps, slackness / self.total_importance
+    def _advance(self, step: Iterate, spare: Iterate, slackness: float, allowed: float) -> None:
+        iterate, mean = self.iterate, slackness / self.total_importance
         # An inexact solve leaves a dual residual, which the bound pays for across the box.
         energy = 1e-4 * mean * self.layout.shared
         imbalance = max(10 * slackness, allowed / 3) / self.widest

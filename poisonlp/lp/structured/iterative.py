@@ -130,6 +130,8 @@ def _incomplete_cholesky(
     marked = np.zeros(size, np.bool_)
     reached = np.empty(size + 1, np.uint32)
     large = 2 * np.sqrt(threshold)
+    # R is closed up long before its room runs out, since memory that is never touched costs nothing.
+    reach = rows.shape[1] // 16
     for j in range(size):
         count, pivot = 0, values[start[j]] + moved[j]
         for p in range(start[j] + 1, start[j + 1]):
@@ -164,10 +166,11 @@ def _incomplete_cholesky(
             else:
                 reached[kept] = row
                 kept += 1
-        if starts[1, j] + kept > rows.shape[1]:
+        if starts[1, j] + kept > reach:
             _discard_spent(starts[1], cursor[1, :j], rows[1], entries[1])
             if starts[1, j] > 0.8 * rows.shape[1]:
                 return 0
+            reach = min(max(2 * starts[1, j], reach), rows.shape[1])
         if max(starts[0, j], starts[1, j]) + kept > rows.shape[1]:
             return 0
         sort_few(reached[:kept])

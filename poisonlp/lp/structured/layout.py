@@ -77,7 +77,7 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
     """The layout, and the program's number for each of its rows."""
     groups = np.arange(len(program.limit))
     for matrix in (program.local, program.uses):
-        _join_rows(groups, matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.shape[1])
+        _join_rows(groups, _indices(matrix.indptr), _indices(matrix.indices), matrix.shape[1])
     order = groups.argsort(kind="stable")
     starts = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-1))
     sizes, position = np.diff(starts), np.empty(len(order), np.uint32)
@@ -98,6 +98,7 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
         return Lists(placed.start, placed.column)
 
     tying = by_group(np.flatnonzero(np.diff(flexible.start) > 1), 0)
+    mass = program.terms.mass
     layout = Layout(
         cost=program.cost,
         curvature=program.curvature,
@@ -107,7 +108,7 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
         local=local,
         uses=uses,
         flexible=flexible,
-        mass=_rows(program.terms.mass, np.arange(columns - locals_)),
+        mass=Rows(_indices(mass.indptr), _indices(program.terms.owner), _indices(mass.indices), mass.data),
         spare=program.terms.spare,
         soft=program.terms.soft.astype(np.uint32),
         groups=_classified(starts.astype(np.uint32), tying, flexible),
@@ -115,6 +116,10 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
         shared=program.shared,
     )
     return layout, order
+
+
+def _indices(numbers: Ints) -> Indices:
+    return numbers.astype(np.int32, copy=False).view(np.uint32)
 
 
 def _classified(start: Indices, tying: Lists, flexible: Rows) -> Groups:
@@ -166,7 +171,7 @@ def _join_rows(groups: Ints, start: Indices, column: Indices, columns: int) -> N
 
 
 def _rows(matrix: sparse.csr_array, order: Ints) -> Rows:
-    return _take_rows(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data, order)
+    return _take_rows(_indices(matrix.indptr), _indices(matrix.indices), matrix.data, order)
 
 
 @kernel

@@ -105,7 +105,8 @@ def build_skeleton(
     if (implied := np.concatenate(rows.implied)).size:
         # Equations leave no slack, so rounding alone could make them contradict each other, or a lock.
         sizes = reads @ (np.abs(resting.ravel()) + np.abs(futures)) + on_values @ np.abs(reference.values)
-        slack, ties = limit - reads @ resting.ravel(), np.flatnonzero(sub.requirements.comparisons.tie)
+        slack = limit - reads @ resting.ravel()
+        ties = np.flatnonzero(sub.requirements.comparisons.tie)
         ties = ties[np.abs(slack[ties]) <= LIMIT_ROUNDING * sizes[ties] / 2]
         limit[ties] -= slack[ties]
         limit[implied] += LIMIT_ROUNDING * sizes[implied]
@@ -293,7 +294,8 @@ def _futures(
     )
     variable = np.where(variable < 0, balls.rows.spread(variables.end[step, side]), variable)[hinges]
     starts = np.append(0, balls.rows.lengths[curved].cumsum())
-    hinged = sparse.csr_array((balls.mass[hinges], variable, starts), (len(starts) - 1, variables.count))
+    entries = balls.mass[hinges], variable.astype(np.int32), starts.astype(np.int32)
+    hinged = sparse.csr_array(entries, (len(starts) - 1, variables.count))
     return assemble(shape, *linear), Terms(hinged, levels, balls.spare[curved]), bounds[curved], futures
 
 
