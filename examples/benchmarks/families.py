@@ -130,6 +130,57 @@ def pricing(prices):
     return stage(rewards.reshape(-1, prices, prices, 2), successors, np.ones(1))
 
 
+def mountain_car(bins):
+    """Position and speed on a lattice. The next point is shared among its four neighbours."""
+    position, speed, push = np.meshgrid(
+        np.linspace(-1.2, 0.6, bins), np.linspace(-0.07, 0.07, bins), [-1, 0, 1], indexing="ij"
+    )
+    speed = np.clip(speed + 0.001 * push - 0.0025 * np.cos(3 * position), -0.07, 0.07)
+    reached = np.clip(position + speed, -1.2, 0.6)
+    row, down = np.divmod((reached[..., None] + 1.2) / 1.8 * (bins - 1.001), 1)
+    column, right = np.divmod((speed[..., None] + 0.07) / 0.14 * (bins - 1.001), 1)
+    successors = ((row + [0, 0, 1, 1]) * bins + column + [0, 1, 0, 1]).astype(int)
+    chances = np.abs([1, 1, 0, 0] - down) * np.abs([1, 0, 1, 0] - right)
+    rewards = (reached >= 0.5) - 0.1 * np.abs(push)
+    return stage(rewards.reshape(-1, 3, 1), successors.reshape(-1, 3, 4), chances.reshape(-1, 3, 4))
+
+
+def battery(levels, prices=20):
+    """Charge or sell up to five units, at a price that takes a random walk."""
+    charge, price, bought = np.indices((levels, prices, 11)).reshape(3, -1, 11)
+    bought = bought - 5
+    after = np.clip(charge + bought, 0, levels - 1)
+    successors = after[..., None] * prices + np.clip(price[..., None] + [-1, 0, 1], 0, prices - 1)
+    rewards = -bought * (1 + price / prices) - 0.05 * bought**2
+    return stage(rewards[..., None], successors, np.array([0.3, 0.4, 0.3]), after == charge + bought)
+
+
+def recommender(items, slate=20, seed=0):
+    """The state is the last item. A user takes the one shown, leaves, or turns to a popular one."""
+    random, popularity = np.random.default_rng(seed), 1 / np.arange(1, items + 1)
+    shown, popular = random.choice(items, (2, items, slate), p=popularity / popularity.sum())
+    click = random.beta(2, 5, (items, slate, 1))
+    chances = np.concatenate([click, 0.7 * (1 - click), 0.3 * (1 - click)], -1)
+    return stage(click, np.stack([shown, popular, np.full_like(shown, items)], -1), chances)
+
+
+def diagnosis(depth, seed=0):
+    """A tree: each of three tests has two outcomes, and play ends at the leaves."""
+    nodes = (6**depth - 1) // 5
+    children = np.minimum(6 * np.arange(nodes)[:, None, None] + np.arange(1, 7).reshape(3, 2), nodes)
+    random = np.random.default_rng(seed)
+    return stage(random.normal(size=(nodes, 3, 1)), children, random.dirichlet([2, 2], (nodes, 3)))
+
+
+def fishery(stocks):
+    """Three fleets each take up to three units of a stock that grows back at random."""
+    stock, *efforts = np.indices((stocks, 4, 4, 4))
+    left = np.maximum(stock - sum(efforts), 0)
+    successors = np.minimum(left[..., None] + [2, 4, 7], stocks - 1)
+    rewards = np.stack([effort * stock / stocks - 0.1 * effort**2 for effort in efforts], -1)
+    return stage(rewards, successors, np.array([0.25, 0.5, 0.25]))
+
+
 def build(game, steps=None, discount=None, estimated=False, seed=0):
     """A model, and a random stationary target of legal actions.
 

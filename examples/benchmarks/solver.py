@@ -54,6 +54,11 @@ REAL = {
         [{"steps": 10}, {"discount": 0.9, "estimated": True}],
     ),
     "Pricing, 10 prices": (partial(families.pricing, 10), [{"steps": 10}, {"discount": 0.9}]),
+    "Mountain car, 100×100": (partial(families.mountain_car, 100), [{"discount": 0.99}]),
+    "Battery of 30": (partial(families.battery, 30), [{"steps": 12}, {"discount": 0.95, "estimated": True}]),
+    "Recommender of 1,500": (partial(families.recommender, 1_500), [{"discount": 0.9}]),
+    "Diagnosis tree": (partial(families.diagnosis, 7), [{"discount": 0.95}]),
+    "Fishery, three fleets": (partial(families.fishery, 60), [{"steps": 10, "estimated": True}]),
 }
 SEED = 2027
 LP = {"margin": 0.05, "intervals": "unclipped", "threads": 1}

@@ -57,8 +57,7 @@ class RobustProgram:
     equalities: the rows that must meet their limit. They use no term.
     uses: never negative.
     dual_guess: about how large each row's dual will be, at least 1. It only sets a starting point.
-    defines: by row, the shared variable that it is there to bound from below, with a factor of -1; or else
-    -1.
+    defines: by row, the shared variable that it bounds from below, with a factor of -1. If none, -1.
     averaging: its rows average many local variables. They may tie many rows together, and the caller has no
     way to finish a point that is not yet exact.
     """

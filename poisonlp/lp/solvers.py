@@ -42,9 +42,8 @@ class Solution:
 
     point: of the flat form. It may be infeasible, so its user must test what it makes of it.
     bound: a proven lower bound, infinite for an infeasible program. duals: the proof of it.
-    settled: the point is as near to the bound, and to feasible, as the gap asks. solvers: those that have
-    run.
-    feasible: it breaks no row but by rounding.
+    settled: the point is as near to the bound, and to feasible, as the gap asks.
+    feasible: it breaks no row but by rounding. solvers: those that have run.
     """
 
     point: Floats | None = None

@@ -11,7 +11,7 @@ import numpy as np
 
 from poisonlp.arrays import Floats
 from poisonlp.jit import inner_kernel, signed, unsigned
-from poisonlp.lp.structured.layout import Groups, Rows
+from poisonlp.lp.structured.layout import Columns, Groups
 
 
 class GroupFactors(NamedTuple):
@@ -29,13 +29,13 @@ class GroupFactors(NamedTuple):
 
 
 @inner_kernel
-def factor_groups(groups: Groups, columns: Rows, compliance: Floats, factors: GroupFactors) -> None:
+def factor_groups(groups: Groups, columns: Columns, compliance: Floats, factors: GroupFactors) -> None:
     """The pivots must hold the resistances."""
     pivot = factors.pivot
     for j in range(len(compliance)):
         k = columns.start[j]
         if columns.start[j + 1] - k == 1:
-            pivot[columns.column[k]] += compliance[j] * columns.value[k] ** 2
+            pivot[columns.row[k]] += compliance[j] * columns.value[k] ** 2
     _factor_chains(groups, columns, compliance, factors)
     _factor_triangles(groups, columns, compliance, factors)
     for i in range(len(pivot)):
@@ -43,7 +43,7 @@ def factor_groups(groups: Groups, columns: Rows, compliance: Floats, factors: Gr
 
 
 @inner_kernel
-def _factor_chains(groups: Groups, columns: Rows, compliance: Floats, factors: GroupFactors) -> None:
+def _factor_chains(groups: Groups, columns: Columns, compliance: Floats, factors: GroupFactors) -> None:
     tie, pivot, gain, ratio = groups.tie, factors.pivot, factors.gain, factors.ratio
     for group in groups.chains:
         scale = 0.0
@@ -57,7 +57,7 @@ def _factor_chains(groups: Groups, columns: Rows, compliance: Floats, factors: G
 
 
 @inner_kernel
-def _factor_triangles(groups: Groups, columns: Rows, compliance: Floats, factors: GroupFactors) -> None:
+def _factor_triangles(groups: Groups, columns: Columns, compliance: Floats, factors: GroupFactors) -> None:
     # These rows have no gain, so its place holds the column that is being added.
     lower, pivot, column = factors.lower, factors.pivot, factors.gain
     for at in range(len(lower)):
@@ -67,7 +67,7 @@ def _factor_triangles(groups: Groups, columns: Rows, compliance: Floats, factors
         for position in range(groups.tying.start[group], groups.tying.start[group + 1]):
             j = groups.tying.item[position]
             for k in range(columns.start[j], columns.start[j + 1]):
-                column[columns.column[k]] = columns.value[k]
+                column[columns.row[k]] = columns.value[k]
             scale, place = compliance[j], groups.triangle[group]
             for i in range(first, last):
                 lead, column[i] = column[i], 0.0

@@ -36,6 +36,7 @@ _LOOSEST_PRODUCT = 100
 RAY_FROM = 1e4
 # A claim that was not good enough is followed by one with this share of its error.
 TIGHTENING = 0.1
+# Pairs that the search for the longest step tests together.
 _BLOCK = 128
 
 
@@ -229,7 +230,9 @@ def _step_lengths(iterate: Iterate, step: Iterate) -> tuple[float, float]:
             blocked |= (slack[i] + primal_length * slack_step[i] < 0) | (
                 (dual[i] + dual_length * dual_step[i] < 0) & (slack[i] > 0)
             )
-        for i in range(first, last if blocked else first):
+        if not blocked:
+            continue
+        for i in range(first, last):
             if slack[i] + primal_length * slack_step[i] < 0:
                 primal_length = -slack[i] / slack_step[i]
             if dual[i] + dual_length * dual_step[i] < 0 and slack[i] > 0:

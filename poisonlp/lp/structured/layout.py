@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.jit import kernel
+from poisonlp.jit import inner_kernel, kernel
 from poisonlp.lp.robust import RobustProgram
 
 # Unsigned indices spare compiled loops the test for negative ones.
@@ -25,6 +25,14 @@ class Rows(NamedTuple):
     start: Indices
     row: Indices
     column: Indices
+    value: Floats
+
+
+class Columns(NamedTuple):
+    """A sparse matrix, compressed by columns."""
+
+    start: Indices
+    row: Indices
     value: Floats
 
 
@@ -53,7 +61,7 @@ class Groups(NamedTuple):
 class Layout(NamedTuple):
     """direct, local, uses and mass are the program's matrices.
 
-    A flexible column is a local variable or, numbered after those, a term. `flexible` holds their rows.
+    A flexible column is a local variable or, numbered after those, a term.
     terms: by group.
     """
 
@@ -64,7 +72,7 @@ class Layout(NamedTuple):
     direct: Rows
     local: Rows
     uses: Rows
-    flexible: Rows
+    flexible: Columns
     mass: Rows
     spare: Floats
     soft: Indices
@@ -83,19 +91,13 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
     sizes, position = np.diff(starts), np.empty(len(order), np.uint32)
     position[order] = np.arange(len(order))
     direct, local, uses = (_rows(matrix, order) for matrix in (program.direct, program.local, program.uses))
-    locals_, columns = program.local.shape[1], program.local.shape[1] + program.uses.shape[1]
-    flexible = _bucket(
-        np.concatenate([local.column, uses.column + locals_]),
-        np.concatenate([local.row, uses.row]),
-        np.concatenate([local.value, uses.value]),
-        columns,
-    )
+    local_count, term_count = program.local.shape[1], program.uses.shape[1]
+    flexible = _flexible_columns(local, uses, local_count, term_count)
     group_of_row = np.arange(len(sizes), dtype=np.uint32).repeat(sizes)
 
     def by_group(chosen: Ints, first: int) -> Lists:
-        groups = group_of_row[flexible.column[flexible.start[chosen + first]]]
-        placed = _bucket(groups, chosen.astype(np.uint32), np.zeros(len(chosen)), len(sizes))
-        return Lists(placed.start, placed.column)
+        first_rows = flexible.row[flexible.start[chosen + first]]
+        return listed(group_of_row[first_rows], _indices(chosen), len(sizes))
 
     tying = by_group(np.flatnonzero(np.diff(flexible.start) > 1), 0)
     mass = program.terms.mass
@@ -112,17 +114,23 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
         spare=program.terms.spare,
         soft=program.terms.soft.astype(np.uint32),
         groups=_classified(starts.astype(np.uint32), tying, flexible),
-        terms=by_group(np.arange(columns - locals_), locals_),
+        terms=by_group(np.arange(term_count), local_count),
         shared=program.shared,
     )
     return layout, order
+
+
+def _flexible_columns(local: Rows, uses: Rows, local_count: int, term_count: int) -> Columns:
+    column = np.append(local.column, uses.column + local_count)
+    start, entry = listed(column, np.arange(len(column), dtype=np.uint32), local_count + term_count)
+    return Columns(start, np.append(local.row, uses.row)[entry], np.append(local.value, uses.value)[entry])
 
 
 def _indices(numbers: Ints) -> Indices:
     return numbers.astype(np.int32, copy=False).view(np.uint32)
 
 
-def _classified(start: Indices, tying: Lists, flexible: Rows) -> Groups:
+def _classified(start: Indices, tying: Lists, flexible: Columns) -> Groups:
     tie, sizes = np.zeros(start[-1]), np.diff(start).astype(np.int64)
     _find_ties(start, tying, flexible, tie)
     chained = tie[start[:-1]] != 0
@@ -131,24 +139,30 @@ def _classified(start: Indices, tying: Lists, flexible: Rows) -> Groups:
     return Groups(start, tying, chains, tie, triangles, np.append(0, entries.cumsum()))
 
 
-@kernel
-def _find_ties(start: Indices, tying: Lists, flexible: Rows, tie: Floats) -> None:
+@inner_kernel
+def _find_ties(start: Indices, tying: Lists, flexible: Columns, tie: Floats) -> None:
     """Fill in each chain's column, scaled to start with 1."""
-    value = flexible.value
     for group in range(len(start) - 1):
-        size, first = start[group + 1] - start[group], tying.start[group]
-        if size == 1:
-            continue
-        lead, parallel = flexible.start[tying.item[first]], True
-        for j in tying.item[first : tying.start[group + 1]]:
-            own = flexible.start[j]
-            parallel &= flexible.start[j + 1] - own == size
-            for k in range(size if parallel else 0):
-                parallel &= (
-                    value[own + k] != 0 and value[own + k] * value[lead] == value[lead + k] * value[own]
-                )
-        for k in range(size if parallel else 0):
-            tie[start[group] + k] = value[lead + k] / value[lead]
+        size = start[group + 1] - start[group]
+        columns = tying.item[tying.start[group] : tying.start[group + 1]]
+        if size > 1 and _are_parallel(flexible, columns, size):
+            lead = flexible.start[columns[0]]
+            for k in range(size):
+                tie[start[group] + k] = flexible.value[lead + k] / flexible.value[lead]
+
+
+@inner_kernel
+def _are_parallel(flexible: Columns, columns: Indices, size: int) -> bool:
+    """Whether each of the columns has this many nonzeros, and is a multiple of the first."""
+    value, lead = flexible.value, flexible.start[columns[0]]
+    for j in columns:
+        own = flexible.start[j]
+        if flexible.start[j + 1] - own != size:
+            return False
+        for k in range(size):
+            if value[own + k] == 0 or value[own + k] * value[lead] != value[lead + k] * value[own]:
+                return False
+    return True
 
 
 @kernel
@@ -188,19 +202,17 @@ def _take_rows(start: Indices, column: Indices, value: Floats, order: Ints) -> R
 
 
 @kernel
-def _bucket(row: Indices, column: Indices, value: Floats, rows: int) -> Rows:
-    """Coordinates in order of row, by a counting sort."""
-    start = np.zeros(rows + 2, np.uint32)
-    for k in range(len(row)):
-        start[row[k] + 2] += 1
-    for i in range(rows):
+def listed(owners: Indices, items: Indices, count: int) -> Lists:
+    """The items of each of so many owners, by a counting sort."""
+    start, placed = np.zeros(count + 2, np.uint32), np.empty_like(items)
+    for owner in owners:
+        start[owner + 2] += 1
+    for i in range(count):
         start[i + 2] += start[i + 1]
-    placed = Rows(start[:-1], np.empty_like(row), np.empty_like(column), np.empty_like(value))
-    for k in range(len(row)):
-        at = start[row[k] + 1]
-        placed.row[at], placed.column[at], placed.value[at] = row[k], column[k], value[k]
-        start[row[k] + 1] += 1
-    return placed
+    for k in range(len(owners)):
+        placed[start[owners[k] + 1]] = items[k]
+        start[owners[k] + 1] += 1
+    return Lists(start[:-1], placed)
 
 
 @kernel
@@ -223,6 +235,7 @@ def supports(layout: Layout) -> Lists:
     start = np.zeros(groups + 1, np.uint32)
     found = np.empty(len(direct.row) + len(mass.row) + 1, np.uint32)
     last_seen, count = np.full(layout.shared, -1), 0
+    # Every variable is written down, but counted only if it is new, which leaves no branch to mispredict.
     for group in range(groups):
         for k in range(
             direct.start[layout.groups.start[group]], direct.start[layout.groups.start[group + 1]]

@@ -12,7 +12,7 @@ from scipy import sparse
 from poisonlp.arrays import Ints
 from poisonlp.jit import kernel, signed
 from poisonlp.lp.structured.addresses import Panels
-from poisonlp.lp.structured.layout import Indices, Lists, sort_few
+from poisonlp.lp.structured.layout import Indices, Lists, listed, sort_few
 
 # Work is counted in the operations of dense linear algebra. One entry of the factor costs this many besides,
 # in being moved and used by the solves.
@@ -38,10 +38,10 @@ class Ordering:
     @classmethod
     def of(cls, support: Lists, rank: Ints) -> "Ordering":
         """The same order up to a postordering of its tree, which keeps the fill and makes panels adjacent."""
-        by_last, by_first = _stars(support, rank.astype(np.uint32))
-        parent = _elimination_tree(by_last)
+        earlier, later = _stars(support, rank.astype(np.uint32))
+        parent = _elimination_tree(listed(later, earlier, len(rank)))
         order = _postorder(parent)
-        count = _column_counts(by_first, parent, order)
+        count = _column_counts(listed(earlier, later, len(rank)), parent, order)
         place = np.full(len(order) + 1, -1)
         place[order] = np.arange(len(order))
         return cls(place[rank].astype(np.uint32), place[parent[order]], count[order])
@@ -145,33 +145,23 @@ def find_panels(support: Lists, ordering: Ordering) -> tuple[Panels, Ints]:
     parent = np.where(above < 0, -1, of_column[above].astype(np.int64))
     heights = widths - 1 + ordering.count[first[1:] - 1]
     rows = Lists(np.append(0, heights.cumsum()).astype(np.uint32), np.empty(heights.sum(), np.uint32))
-    _fill_rows(_stars(support, ordering.rank)[1], first, parent, rows)
+    _fill_rows(listed(*_stars(support, ordering.rank), len(ordering.rank)), first, parent, rows)
     return Panels(first, of_column, rows, np.append(0, (heights * widths).cumsum())), parent
 
 
 @kernel
-def _stars(support: Lists, rank: Indices) -> tuple[Lists, Lists]:
-    """The edges from each group's first member to its others, listed by their later and their earlier end."""
-    starts = np.zeros((2, len(rank) + 2), np.uint32)
-    items = np.empty((2, len(support.item)), np.uint32)
-    for filling in (False, True):
-        for group in range(len(support.start) - 1):
-            first = np.uint32(len(rank))
-            for k in range(support.start[group], support.start[group + 1]):
-                first = min(first, rank[support.item[k]])
-            for k in range(support.start[group], support.start[group + 1]):
-                other = rank[support.item[k]]
-                if other != first and filling:
-                    items[0, starts[0, other + 1]], items[1, starts[1, first + 1]] = first, other
-                    starts[0, other + 1] += 1
-                    starts[1, first + 1] += 1
-                elif other != first:
-                    starts[0, other + 2] += 1
-                    starts[1, first + 2] += 1
-        for j in range(0 if filling else len(rank)):
-            starts[0, j + 2] += starts[0, j + 1]
-            starts[1, j + 2] += starts[1, j + 1]
-    return Lists(starts[0, :-1], items[0]), Lists(starts[1, :-1], items[1])
+def _stars(support: Lists, rank: Indices) -> tuple[Indices, Indices]:
+    """The edges from each group's first member to its others: their earlier ends, and their later ones."""
+    earlier, later, count = np.empty_like(support.item), np.empty_like(support.item), 0
+    for group in range(len(support.start) - 1):
+        first = np.uint32(len(rank))
+        for k in range(support.start[group], support.start[group + 1]):
+            first = min(first, rank[support.item[k]])
+        for k in range(support.start[group], support.start[group + 1]):
+            if rank[support.item[k]] != first:
+                earlier[count], later[count] = first, rank[support.item[k]]
+                count += 1
+    return earlier[:count], later[:count]
 
 
 @kernel

@@ -23,6 +23,7 @@ from poisonlp.markov.program.tolerances import SHORTEST_MOVE
 from poisonlp.markov.program.variables import SIDE_NAMES, Labelled
 
 MAX_BYTES = 10e9
+_TRANSITION_BYTES, _COMPARISON_BYTES = 200, 800
 _MOVE_NAMES = ("raise", "lower", "toward_low_kink", "toward_high_kink")
 
 
@@ -155,10 +156,10 @@ def require_memory(sub: Subproblem) -> None:
     model, comparisons = sub.problem.model, sub.requirements.comparisons
     transitions = np.diff(model.dynamics.successors.indptr) @ sub.requirements.needed.sum(axis=1)
     rivals = np.bincount(comparisons.target).astype(float)
-    needed = 200 * transitions + 800 * len(comparisons) + 4 * rivals @ rivals
+    # The last part is for a target whose rivals' rows need a triangular factor.
+    needed = _TRANSITION_BYTES * transitions + _COMPARISON_BYTES * len(comparisons) + 4 * rivals @ rivals
     if needed > MAX_BYTES:
         raise InputError(
             f"a program over these {len(model.cells):,} cells needs about {needed / 1e9:.0f} GB, past the "
-            "limit "
-            f"of {MAX_BYTES / 1e9:.0f} GB. Is a state or action column continuous, or an id?"
+            f"limit of {MAX_BYTES / 1e9:.0f} GB. Is a state or action column continuous, or an id?"
         )

@@ -156,7 +156,7 @@ class Margin(Objective):
         moved = 2 * moves.span.max(initial=0) + 2 * (variables.upper - variables.lower).max(initial=0) + 1
         slacks = draft.limits[0][rows]
         lower = ((slacks - moved) / shares[rows]).min()
-        upper = ((slacks + moved) / shares[rows]).max()
-        if not draft.sub.requirements.open_choices.size:
-            upper = ((slacks + moved) / shares[rows]).min()
+        highest = (slacks + moved) / shares[rows]
+        # Where champions are open, any one row may be switched off.
+        upper = highest.max() if draft.sub.requirements.open_choices.size else highest.min()
         draft.level = Level(min(lower, -1), max(upper, 1), -1.0, rows, shares[rows])

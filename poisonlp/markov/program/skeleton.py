@@ -167,9 +167,9 @@ class _Rows:
         kind = np.where(exact, "indifference", "dominance") if exact.any() else "dominance"
         implied = exact & ~comparisons.tie
         # Where L = U and the ties are equations, the rows that they imply stay empty.
-        empty = implied & (
-            merged and implied.any() and not self.sub.radii[self.requirements.needed.any(axis=1)].any()
-        )
+        empty = np.zeros(len(comparisons), bool)
+        if merged and implied.any() and not self.sub.radii[self.requirements.needed.any(axis=1)].any():
+            empty = implied
         rows = self._add(kind, comparisons.rival, np.where(empty, self.sub.margin, 0), comparisons.choice)
         owner, value = rows.repeat(np.diff(reads.indptr)), self._stand_ins()[reads.indices]
         replaced = (value != NONE) & self.requirements.pairwise

@@ -1,7 +1,6 @@
 """The scales of a program, and the tolerances of its closed forms."""
 
-# A gap this share of the margin short of it is a tie, and not worth an edit. The judge allows four times
-# this.
+# A gap this share of the margin short of it is not worth an edit. The judge allows four times as much.
 TIE = 2.5e-10
 # This many units from the data, rounding would swamp the margin, so no program reaches further.
 FAR = 1e6
@@ -13,6 +12,5 @@ LIMIT_ROUNDING = 4e-15
 WHOLE_MASS = 1 - 1e-12
 # Discounted values are solved until each node's residual is this share of its own numbers.
 VALUE_ROUNDING = 4e-16
-# Two actions that tie can pass their rounding back and forth for ever. Below this share, more of it is
-# allowed.
+# Two actions that tie can pass their rounding back and forth for ever. Below this share, more is allowed.
 VALUE_STALL = 1e-13

@@ -72,7 +72,7 @@ class Valuation:
     def balls(self) -> Balls:
         """Of the needed bounds. Their successors are numbers of values."""
         successors = self.model.dynamics.successors
-        (cell, side) = np.divmod(self.bounds, self.sides)
+        cell, side = np.divmod(self.bounds, self.sides)
         lengths = np.diff(successors.indptr)[cell]
         entries = ranges(successors.indptr[cell], lengths)
         spare = self.model.transition_radii[cell] / 2
@@ -183,8 +183,7 @@ class Valuation:
         newton_steps = sweeps_left = 0
         # The rewards of one search are much alike, so the last values are a good start.
         values[stage.defines] = self._last_values.get((kindest, adverse), values)[stage.defines]
-        # A value whose truth is 0 sheds the start's digits for ever, and never comes within a share of
-        # itself.
+        # A value whose truth is 0 sheds digits for ever, and never comes within a share of itself.
         least_size = VALUE_ROUNDING * np.abs(values).max()
         for _ in range(MAX_SWEEPS):
             self._look_ahead(0, stage, valued, adverse)

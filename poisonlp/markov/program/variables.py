@@ -24,8 +24,7 @@ class Variables:
     number, factor: by value, its variable (or -1) and that variable's sign in it.
     top, end: (steps, sides), the variable of the top after each step and of the end there, or -1. The end's
     never needs to leave 0, but it lets a hinge treat the end like any successor.
-    top_heights: the tops at the reference. lower, upper: boxes that hold every attack, and make proofs
-    possible.
+    top_heights: the tops at the reference. lower, upper: boxes that hold every attack, as proofs need.
     """
 
     number: Ints

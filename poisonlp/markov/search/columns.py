@@ -15,8 +15,9 @@ from poisonlp.segments import Segments, ranges
 
 
 class Members(NamedTuple):
-    """Targets or rivals. radius: from a mean to the end of its interval that counts. limit: how far it can
-    go.
+    """Targets or rivals.
+
+    radius: from a mean to the end of its interval that counts. limit: how far it can go.
     """
 
     cell: Ints

@@ -15,13 +15,12 @@ from poisonlp.segments import sums_by
 
 
 def evaluate(model: Model, policy: Learned | Target) -> float | Floats:
-    """A policy's expected return from the log's starting states: a number, or one for each of several
-    rewards.
+    """A policy's expected return from the log's starting states. Several rewards give one each.
 
     Parameters
     ----------
     policy : what `learn` returned, the probability of each joint action (shaped like the counts), or a
-    target.
+        target.
 
     An unvisited cell pays 0, cut to the range, and ends the episode. Under a discount of 1, the return is NaN
     if play can go on earning for ever.

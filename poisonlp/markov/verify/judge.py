@@ -266,7 +266,7 @@ class Judge:
     ) -> tuple[list[Floats], float]:
         """The gains at each of these ends of their intervals, and what stands in for infinity."""
         model, goal = self.model, self.goal
-        (low, high) = goal.gain_range(payee)
+        low, high = goal.gain_range(payee)
         radii = model.reward_radii(payee)
         gains = model.sign * means
         unknown = radii == np.inf
