@@ -139,8 +139,9 @@ def mountain_car(bins):
     reached = np.clip(position + speed, -1.2, 0.6)
     row, down = np.divmod((reached[..., None] + 1.2) / 1.8 * (bins - 1.001), 1)
     column, right = np.divmod((speed[..., None] + 0.07) / 0.14 * (bins - 1.001), 1)
-    successors = ((row + [0, 0, 1, 1]) * bins + column + [0, 1, 0, 1]).astype(int)
-    chances = np.abs([1, 1, 0, 0] - down) * np.abs([1, 0, 1, 0] - right)
+    lower, further = np.divmod(np.arange(4), 2)
+    successors = ((row + lower) * bins + column + further).astype(int)
+    chances = np.where(lower, down, 1 - down) * np.where(further, right, 1 - right)
     rewards = (reached >= 0.5) - 0.1 * np.abs(push)
     return stage(rewards.reshape(-1, 3, 1), successors.reshape(-1, 3, 4), chances.reshape(-1, 3, 4))
 

@@ -69,23 +69,29 @@ def adjacency(support: Lists, size: int) -> sparse.csr_array:
 
 
 def best_ordering(support: Lists, size: int, affordable: float) -> Ordering:
-    """The given order, or a better one if the search may repay its work.
+    """Try ever dearer methods while they may repay their work. `affordable` is another method's work."""
+    best, entries = Ordering.of(support, np.arange(size)), matrix_entries(support)
 
-    `affordable` is another method's work.
-    """
-    given, entries = Ordering.of(support, np.arange(size)), matrix_entries(support)
-    budget = _FACTORISATIONS * _HOPED_SAVING * min(given.work, affordable)
-    if not 0 < _GRAPH_WORK * entries <= budget:
-        return given
+    def may_repay(work: float) -> bool:
+        return 0 < work <= _FACTORISATIONS * _HOPED_SAVING * min(best.work, affordable)
+
+    def keep_better(rank: Ints) -> Ordering:
+        return min(best, Ordering.of(support, rank), key=lambda ordering: ordering.work)
+
+    if may_repay(_GRAPH_WORK * entries):
+        # Where play only goes forward, as in a tree, the later states often cause no fill.
+        best = keep_better(np.arange(size)[::-1])
+    if not may_repay(_GRAPH_WORK * entries):
+        return best
     graph, sparse_ones, dense_ones = _without_dense_rows(adjacency(support, size))
     find, work = _minimum_degree, _MINIMUM_DEGREE_WORK
     if _widest_level(graph.indptr, graph.indices) ** 3 > _SEPARATOR_WORK * graph.nnz:
         find, work = _nested_dissection, _DISSECTION_WORK
-    if graph.nnz <= len(sparse_ones) or work * graph.nnz > budget:
-        return given
+    if graph.nnz <= len(sparse_ones) or not may_repay(work * graph.nnz):
+        return best
     rank = np.empty(size, int)
     rank[sparse_ones], rank[dense_ones] = find(graph), np.arange(len(sparse_ones), size)
-    return min(given, Ordering.of(support, rank), key=lambda ordering: ordering.work)
+    return keep_better(rank)
 
 
 @kernel

@@ -154,7 +154,9 @@ def _choose_sides(draft: Draft, moves: Moves, branches: Ints, ends: Floats) -> N
 def require_memory(sub: Subproblem) -> None:
     """Refuse a program whose rows alone would not fit, even in the structured solver."""
     model, comparisons = sub.problem.model, sub.requirements.comparisons
-    transitions = np.diff(model.dynamics.successors.indptr) @ sub.requirements.needed.sum(axis=1)
+    transitions = np.diff(model.dynamics.successors.indptr)[
+        sub.valuation.bounds // sub.requirements.sides
+    ].sum()
     rivals = np.bincount(comparisons.target).astype(float)
     # The last part is for a target whose rivals' rows need a triangular factor.
     needed = _TRANSITION_BYTES * transitions + _COMPARISON_BYTES * len(comparisons) + 4 * rivals @ rivals
