@@ -253,10 +253,12 @@ def supports(layout: Layout) -> Lists:
     return Lists(start, found[:count].copy())
 
 
-@kernel
 def renumbered(lists: Lists, rank: Indices) -> Lists:
-    """Each item replaced by its rank, and each list sorted."""
-    items = rank[lists.item]
-    for k in range(len(lists.start) - 1):
-        sort_few(items[lists.start[k] : lists.start[k + 1]])
-    return Lists(lists.start, items)
+    """Each item replaced by its rank, and each list sorted. Turning the lists inside out twice does that."""
+    return _inverted(_inverted(Lists(lists.start, rank[lists.item]), len(rank)), len(lists.start) - 1)
+
+
+def _inverted(lists: Lists, items: int) -> Lists:
+    """By item, the lists that hold it, in order."""
+    owners = np.arange(len(lists.start) - 1, dtype=np.uint32).repeat(np.diff(lists.start))
+    return listed(lists.item, owners, items)

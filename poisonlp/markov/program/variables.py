@@ -98,14 +98,19 @@ class Variables:
 
 def _extreme_values(sub: Subproblem, reference: Valued) -> tuple[Floats, Floats]:
     """The least and the most that each signed value can be, on any branches and with any champions."""
+    model, requirements = sub.problem.model, sub.requirements
+    if model.discount != 1 and not requirements.open_choices.size and requirements.adverse.all():
+        # A value moves no further than the rewards that it sums, and a clip no further than the radius.
+        spans = np.maximum(sub.ceiling, sub.means) - np.minimum(sub.floor, sub.means)
+        farthest = (spans + sub.radii[:, 1] - sub.radii[:, 0])[requirements.played].max(initial=0)
+        if model.discount is None:
+            reach = farthest * np.append(model.horizon - model.cells.step, 0).repeat(requirements.sides)
+        else:
+            reach = farthest / (1 - model.discount)
+        return reference.values - reach, reference.values + reach
     at_floor, at_ceiling = (means[:, None] + sub.radii for means in (sub.floor, sub.ceiling))
     ends = [
         sub.signed(each) for inner in (at_floor, at_ceiling) for each in (inner, np.clip(inner, *sub.edges))
     ]
-    model, requirements = sub.problem.model, sub.requirements
-    if (model.discount or 1) < 1 and not requirements.open_choices.size and requirements.adverse.all():
-        # A fixed point is dear, and it moves no further than its rewards do in all.
-        reach = np.ptp(ends, axis=0)[requirements.valued].max(initial=0) / (1 - model.next_weight)
-        return reference.values - reach, reference.values + reach
     least = sub.valuation.evaluate(np.minimum.reduce(ends), kindest=bool(sub.requirements.open_choices.size))
     return least.values, sub.valuation.evaluate(np.maximum.reduce(ends), adverse=True).values
