@@ -23,6 +23,8 @@ _QUICK = 20_000
 _SIMPLEX_LIMIT = 60_000
 # Its active-set method can cycle, and then another solver should take over.
 _QP_ITERATIONS = 2_000
+# With this few binary columns, the whole tree takes less time than these heuristics do.
+_FEW_BINARIES, _HEURISTICS = 32, ("feasibility_jump", "rins", "rens", "root_reduced_cost")
 _LAST_WORDS = {".mps": b"ENDATA", ".lp": b"end"}
 
 
@@ -41,6 +43,9 @@ def solve(program: Program, watch: Watch, gap: float, nodes: int | None = None, 
     if mixed:
         settings = {"time_limit": settings["time_limit"], "mip_feasibility_tolerance": INTEGRALITY}
         settings |= {"mip_rel_gap": gap, "mip_abs_gap": 0.0, "mip_max_nodes": nodes or 2**31 - 1}
+        if program.integer.sum() <= _FEW_BINARIES and (program.upper[program.integer] <= 1).all():
+            settings |= {f"mip_heuristic_run_{name}": False for name in _HEURISTICS}
+            settings |= {"mip_detect_symmetry": False, "mip_allow_restart": False}
     elif program.curvature.any():
         settings |= {"qp_regularization_value": SMALLEST_COEFFICIENT, "qp_iteration_limit": _QP_ITERATIONS}
     elif program.matrix.nnz > _SIMPLEX_LIMIT:
