@@ -1,7 +1,7 @@
 """How far the margin and the radii can be pushed before no attack exists."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -29,9 +29,9 @@ PRECISION, EXACT = 1e-7, 1e-5
 SOLVED_UP_TO = 3_000  # cells plus transitions
 # A search for a limit that has grown by this factor has found that there is none.
 _UNLIMITED = 1e18
-_FINITE = 1e150
-# A step toward a root goes this much too far, so that it brackets the root.
-_OVERSHOOT = 1.1
+# A step toward a root goes this much too far, so that it brackets the root. No step is longer than
+# this multiple of the way so far.
+_OVERSHOOT, _MOST_GROWTH = 1.1, 7
 # Better choices are first tried at this multiple of the scale at which they were found.
 _FURTHER = 1.02
 
@@ -88,19 +88,42 @@ def _knowing(found: Limit | None, status: Status, here: float) -> Limit | None:
     return Limit(max(found.achieved, here), max(found.bound, here)) if found else Limit(here, math.inf)
 
 
+class _MarginSearch(Search):
+    """A search for one reward's largest margin. It stops once that cannot matter.
+
+    needed: a margin below this is of no use. others: the other rewards' searches, of which the least counts.
+    """
+
+    needed = -math.inf
+    others: Sequence["_MarginSearch"] = ()
+
+    @property
+    def margins(self) -> Limit:
+        return Limit(-self.findings.value, -self.findings.bound)
+
+    @property
+    def closed(self) -> bool:
+        own = self.margins
+        outdone = any(other.margins.bound <= own.achieved for other in self.others)
+        return super().closed or own.bound < self.needed or outdone
+
+
 def max_margin(problem: Problem, watch: Watch, solve: bool) -> Limit:
-    """Without `solve`, only closed forms are used."""
+    """Without `solve`, only closed forms are used. A margin below 0 is only bracketed."""
     if find_unplayed(problem.goal):
         return Limit(-math.inf, 0.0)
     subproblems = (Subproblem.of(problem, payee) for payee in problem.payees)
     searches = [_margin_search(sub, watch) for sub in subproblems if sub.requirements.comparisons.share.any()]
-    searches = [search for search in searches if -search.findings.value < _unlimited_margin(problem)]
+    searches = [search for search in searches if search.margins.achieved < _unlimited_margin(problem)]
     if solve:
-        ceiling = min((-search.findings.bound for search in searches), default=math.inf)
-        pending = [search for search in searches if -search.findings.value < ceiling and not search.finished]
-        watch.run([partial(optimise, search) for search in pending], problem.options["threads"])
-    achieved = min((-search.findings.value for search in searches), default=math.inf)
-    bound = min((-search.findings.bound for search in searches), default=math.inf)
+        # The reward with the least margin goes first, since it may spare the others their search.
+        searches.sort(key=lambda search: search.margins.achieved)
+        for search in searches:
+            search.needed, search.others = 0.0, searches
+        jobs = [partial(optimise, search) for search in searches if not search.finished]
+        watch.run(jobs, problem.options["threads"])
+    achieved = min((search.margins.achieved for search in searches), default=math.inf)
+    bound = min((search.margins.bound for search in searches), default=math.inf)
     return Limit(achieved, float(max(achieved, bound)))
 
 
@@ -113,7 +136,7 @@ def _unlimited_margin(problem: Problem) -> float:
     return FAR / 100 * numbers[np.isfinite(numbers)].max(initial=problem.margin)
 
 
-def _margin_search(sub: Subproblem, watch: Watch) -> Search:
+def _margin_search(sub: Subproblem, watch: Watch) -> _MarginSearch:
     """A cell that can only help by moving one way goes all the way."""
     requirements, champions = sub.requirements, None
     chosen = sub
@@ -123,7 +146,7 @@ def _margin_search(sub: Subproblem, watch: Watch) -> Search:
     one_way, extreme = requirements.rises != requirements.falls, extreme_attack(chosen)
     start = np.where(one_way, extreme_attack(sub) if champions is not None else extreme, extreme)
     pinned = sub.within(np.where(one_way, start, -np.inf), np.where(one_way, start, np.inf))
-    search = Search(Margin(replace(pinned, means=start)), watch)
+    search = _MarginSearch(Margin(replace(pinned, means=start)), watch)
     search.offer(start, champions)
     if search.clean.gap == -math.inf:
         search.prove(math.inf)
@@ -160,10 +183,15 @@ def max_radius_scale(
     if not solve:
         achieved, beyond = last_good(lambda scale: unsolved(scale).achieved - needed, 0.0, guess, precision)
         return Limit(achieved, _refuted_from(beyond, unsolved, needed, precision))
+    scalings = [
+        _Scaling(posed, payee, watch, needed)
+        for payee in problem.payees
+        if Subproblem.of(problem, payee).requirements.comparisons.share.any()
+    ]
     limit = Limit(math.inf, math.inf)
-    for payee in problem.payees:
-        if Subproblem.of(problem, payee).requirements.comparisons.share.any():
-            limit = _Scaling(posed, payee, watch, needed).tighten(limit, guess, precision)
+    # The reward with the least to spare is the likeliest to set the limit, and the others then only meet it.
+    for scaling in sorted(scalings, key=lambda each: each.spare(guess)):
+        limit = scaling.tighten(limit, guess, precision)
     return limit
 
 
@@ -183,7 +211,7 @@ class _Scaling:
 
     def __init__(self, posed: Callable[[float], Problem], payee: int, watch: Watch, needed: float) -> None:
         self.posed, self.payee, self.watch, self.needed = posed, payee, watch, needed
-        self.searches: dict[float, Search] = {}
+        self.searches: dict[float, _MarginSearch] = {}
         self.done: set[Search] = set()
         self.last: Attack | None = None
 
@@ -208,7 +236,7 @@ class _Scaling:
 
     def spare(self, scale: float) -> float:
         """By how much a quickly found attack passes the needed margin, which is known to be met at 0."""
-        spare = -self._search(scale).findings.value - self.needed
+        spare = self._search(scale).margins.achieved - self.needed
         return spare if scale else max(spare, 0.0)
 
     def searched(self, scale: float) -> Limit:
@@ -217,15 +245,17 @@ class _Scaling:
             self.watch.run([partial(optimise, search)])
             self.last = search.findings.attack
         self.done.add(search)
-        return Limit(-search.findings.value, -search.findings.bound)
+        return search.margins
 
-    def _search(self, scale: float) -> Search:
+    def _search(self, scale: float) -> _MarginSearch:
         if scale not in self.searches:
             search = _margin_search(Subproblem.of(self.posed(scale), self.payee), self.watch)
             guide = self.last or search.findings.attack
             if scale and guide and not search.finished:
                 self.watch.run([partial(solve_near, search, guide)])
                 self.last = search.findings.attack
+            # A full search has only to say on which side of the needed margin this scale lies.
+            search.needed = self.needed
             self.searches[scale] = search
         return self.searches[scale]
 
@@ -242,28 +272,30 @@ def scalable(problem: Problem) -> bool:
 def last_good(
     room: Callable[[float], float], good: float, guess: float, precision: float = PRECISION
 ) -> tuple[float, float]:
-    """Bracket the point at which a falling function turns negative. It is not negative at `good`."""
-    from scipy.optimize import brentq
+    """Bracket the point at which a falling function turns negative. It is not negative at `good`.
 
-    bad, first_guess = math.inf, guess
-
-    def probe(point: float) -> float:
-        nonlocal good, bad
+    These are secant steps, which give way to bisection as in Brent's method. SciPy's version of that takes
+    longer to import than a small model takes to check.
+    """
+    bad, point, steps = math.inf, guess, [math.inf, math.inf]
+    last_point, last_value = good, float(room(good))
+    while point <= _UNLIMITED * guess:
         value = float(room(point))
         if value < 0:
-            bad = min(bad, point)
+            bad = point
         else:
-            good = max(good, point)
-        # Zero counts as good, and the search goes on past a flat stretch.
-        return float(np.clip(value, -_FINITE, _FINITE)) or 1 / _FINITE
-
-    known, earlier = good, None
-    while (value := probe(guess)) >= 0:
-        earlier = probe(known) if earlier is None else earlier
-        # A little past where the line through the last two values meets 0.
-        ahead = _OVERSHOOT * value * (guess - known) / (earlier - value) if earlier > value else math.inf
-        known, earlier, guess = guess, value, guess + min(max(ahead, guess - known), 7 * guess)
-        if guess > _UNLIMITED * first_guess:
-            return math.inf, math.inf
-    brentq(probe, good, bad, xtol=precision**2 * guess, rtol=precision, maxiter=200, disp=False)
-    return good, bad
+            good = point
+        width = precision * max(good, precision * guess)
+        if bad - good <= width:
+            return good, bad
+        slope = (value - last_value) / (point - last_point)
+        step = -value / slope if -math.inf < slope < 0 else math.inf
+        if bad == math.inf:
+            step = min(max(_OVERSHOOT * step, point - last_point), _MOST_GROWTH * point)
+        elif not good <= point + step <= bad or abs(step) >= steps[-2] / 2:
+            step = (good + bad) / 2 - point
+        last_point, last_value = point, value
+        point = min(max(point + step, good + width / 2), bad - width / 2)
+        if bad < math.inf:
+            steps.append(abs(step))
+    return math.inf, math.inf
