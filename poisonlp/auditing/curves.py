@@ -9,7 +9,7 @@ from typing import Literal
 
 from poisonlp.auditing.aims import Aim
 from poisonlp.auditing.neighbours import watch_for
-from poisonlp.auditing.prices import PROGRAMS, Point, Solved, as_point, attempt
+from poisonlp.auditing.prices import PROGRAMS, Point, Quote, as_point, attempt
 from poisonlp.auditing.sweep import Failure
 from poisonlp.auditing.views import Views
 from poisonlp.markov.explain.limits import Limit, is_small, margin_limit, radius_scale_limit, scalable
@@ -39,10 +39,11 @@ class Curve:
     error: str | None = None
 
 
-def trace(aim: Aim, solved: Solved, setting: Setting, values: Sequence[float], views: Views) -> Curve:
+def trace(aim: Aim, quote: Quote, setting: Setting, values: Sequence[float], views: Views) -> Curve:
     """At these values, or by default on the way to the limit."""
+    assert quote.solved is not None
     problem = views.pose(aim)
-    audited, current = solved.on(problem), _value_of(problem, setting)
+    audited, current = quote.solved.on(problem), _value_of(problem, setting)
     find = margin_limit if setting == "margin" else radius_scale_limit
     limit, error = None, None
     try:
@@ -50,6 +51,8 @@ def trace(aim: Aim, solved: Solved, setting: Setting, values: Sequence[float], v
     except Exception as cause:
         error = Failure.of(cause).error
     tracer = _Tracer(problem, setting, {current: audited})
+    if setting == "radius_scale" and (unscaled := _without_radii(problem, quote, views)):
+        tracer.found.setdefault(0.0, unscaled)
     sparing = not (values or is_small(problem) or problem.persistent)
     values = sorted(set(values or _default_values(current, setting, limit)))
     if sparing:
@@ -58,6 +61,15 @@ def trace(aim: Aim, solved: Solved, setting: Setting, values: Sequence[float], v
         tracer.solve(values[::-1])
     points = accumulate((as_point(tracer.found[value]) for value in values), _above)
     return Curve(tuple(values), tuple(points), limit, error)
+
+
+def _without_radii(problem: Problem, quote: Quote, views: Views) -> Point | None:
+    """The maximum-likelihood learner's price, if it was asked the very question of scale 0."""
+    same_concept = problem.goal.concept in ("dominant", "zero-sum")
+    if not same_concept or not views.is_certain(problem.model.learner, radius_scale=0.0):
+        return None
+    price = quote.prices["maximum-likelihood"]
+    return Point(price.status, price.cost, price.lower_bound, price.error, price.refusal)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +81,8 @@ class _Tracer:
     found: dict[float, Result | Point]
 
     def _attempt(self, value: float, harder: Result | Point | None, programs: int) -> Result | Point:
-        return attempt(partial(_at, self.problem, self.setting, value), [harder] if harder else [], programs)
+        pose = partial(_at, self.problem, self.setting, value)
+        return attempt(pose, harder, programs, searches_champions=is_small(self.problem))
 
     def solve(self, values: Sequence[float]) -> None:
         for harder, value in pairwise([math.inf, *values]):
@@ -99,7 +112,8 @@ class _Tracer:
             self.solve_sparingly(values[middle:])
 
     def _trimming_serves(self, harder: float, easier: float) -> bool:
-        trimmed, solved = self._attempt(easier, self.found[harder], 0).cost, self.found[easier].cost
+        trimmed = self._attempt(easier, self.found[harder], 0).cost
+        solved = self.found[easier].cost
         return trimmed is not None and solved is not None and trimmed <= solved * (1 + _AS_GOOD)
 
 

@@ -5,20 +5,19 @@ the choices that it makes are seldom far from the best. So a neighbour's attack,
 and one LP on the best attack's choices replace most of a full search. Every attack still passes the judge.
 """
 
+import math
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from poisonlp.arrays import Floats
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.explain.limits import is_small
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.branches import OPEN, in_question
 from poisonlp.markov.program.costs import Cost
 from poisonlp.markov.result import Result
-from poisonlp.markov.search.findings import Attack
-from poisonlp.markov.search.neighbour import solve_near
+from poisonlp.markov.search.champions import cheapest_champions
+from poisonlp.markov.search.neighbour import choice_at
 from poisonlp.markov.search.outcome import open_searches, run_searches, solve_problem
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step, settle
@@ -39,6 +38,10 @@ def is_tiny(problem: Problem) -> bool:
     return is_small(problem, _TINY_FRACTION)
 
 
+def is_quick(problem: Problem) -> bool:
+    return len(problem.model.cells) <= _QUICK_CELLS and not problem.persistent
+
+
 class _InThisThread(Watch):
     def run(self, jobs: Sequence[Callable[[], None]], threads: int | None = None) -> None:
         for job in jobs:
@@ -50,22 +53,19 @@ def watch_for(problem: Problem) -> Watch:
 
     It also ends too soon to hold Ctrl-C for long.
     """
-    quick = len(problem.model.cells) <= _QUICK_CELLS and not problem.persistent
-    if quick and threading.current_thread() is threading.main_thread():
-        return _InThisThread()
-    return Watch.start(problem.options["time_limit"])
+    return _InThisThread() if is_quick(problem) else Watch.start(problem.options["time_limit"])
 
 
 class _Brief(Search):
     """A search that counts as finished once it has an attack, and has solved its ration of programs.
 
-    convex: one program is the whole answer.
+    has_neighbour: it was offered a harder problem's attack. convex: one program is the whole answer.
     """
 
-    def __init__(self, search: Search, ration: int) -> None:
+    def __init__(self, search: Search, ration: int, has_neighbour: bool) -> None:
         vars(self).update(vars(search))
         self.ration, self.solved = ration, 0
-        self.convex = False
+        self.has_neighbour, self.convex = has_neighbour, False
 
     @property
     def finished(self) -> bool:
@@ -77,26 +77,30 @@ class _Brief(Search):
         return super().solve(choice, branch, gap if self.convex or branch else _ROUGH_GAP)
 
 
-def solve_among(problem: Problem, neighbours: Sequence[Result], programs: int | None) -> Result:
-    """Solve from the neighbours' attacks, with at most this many programs for each reward once it has one.
+def solve_among(
+    problem: Problem, harder: Result | None, programs: int | None, searches_champions: bool = True
+) -> Result:
+    """Solve from a harder problem's attack, with at most this many programs for each reward once it has one.
 
     With None, or if the problem has a gap or a time limit, the search is that of `solve`.
+    Without `searches_champions`, the champions are only those that the attacks on the way suggest.
     """
     watch = watch_for(problem)
     if find_unplayed(problem.goal):
         return Result.of(solve_problem(problem, watch))
     searches = open_searches(problem, watch)
-    if not any(search.findings.refuted for search in searches):
-        for search in searches:
-            _offer_attacks(search, [each for each in neighbours if each.cost is not None])
-    if programs is None or problem.persistent or not _is_plain(problem):
-        return Result.of(
-            run_searches(problem, searches, [each for each in searches if not each.closed], watch)
-        )
-    brief = [_Brief(search, programs) for search in searches]
-    if not any(search.findings.refuted for search in brief):
-        jobs = [partial(_improve, search, brief) for search in brief if not search.finished]
-        watch.run(jobs, problem.options["threads"])
+    pending = [search for search in searches if not search.closed]
+    if any(search.findings.refuted for search in searches) or not _is_plain(problem):
+        return Result.of(run_searches(problem, searches, pending, watch))
+    has_neighbour = harder is not None and harder.cost is not None
+    if harder is not None and has_neighbour:
+        for search in pending:
+            _offer_trimmed(search, harder)
+    if programs is None or problem.persistent:
+        return Result.of(run_searches(problem, searches, pending, watch))
+    brief = [_Brief(search, programs, has_neighbour) for search in searches]
+    jobs = [partial(_improve, search, brief, searches_champions) for search in brief if not search.finished]
+    watch.run(jobs, problem.options["threads"])
     return Result.of(run_searches(problem, list(brief), [], watch))
 
 
@@ -106,48 +110,53 @@ def _is_plain(problem: Problem) -> bool:
     return continuous and problem.goal.allowed.probability is None
 
 
-def _offer_attacks(search: Search, neighbours: Sequence[Result]) -> None:
-    """Each attack as it is, and then trimmed to what this problem needs."""
+def _offer_trimmed(search: Search, neighbour: Result) -> None:
+    """If trimming spoils the attack, it is offered as it is."""
     sub, model = search.sub, search.problem.model
-    for neighbour in neighbours:
-        if search.closed or not _is_plain(search.problem):
+    logged = model.dynamics.by_cell(neighbour.entry_means[:, sub.payee], model.unvisited_mean(sub.payee))
+    means, champions = sub.gains(logged), None
+    if sub.requirements.open_choices.size:
+        attack = search.offer(means)
+        if attack is None:
             return
-        logged = model.dynamics.by_cell(neighbour.entry_means[:, sub.payee], model.unvisited_mean(sub.payee))
-        _offer_trimmed(search, sub.gains(logged))
+        champions = attack.champions
+    assert isinstance(search.objective, Cost)
+    trimmed = settle(search.objective, sub.given(champions), means, search.objective.value(means))
+    if not search.offer(trimmed, champions):
+        search.offer(means)
 
 
-def _offer_trimmed(search: Search, means: Floats) -> None:
-    attack = search.offer(means)
-    if attack is not None and isinstance(search.objective, Cost):
-        chosen = search.sub.given(attack.champions)
-        search.offer(settle(search.objective, chosen, attack.means, attack.value), attack.champions)
-
-
-def _improve(search: _Brief, all_rewards: Sequence[Search]) -> None:
+def _improve(search: _Brief, all_rewards: Sequence[Search], searches_champions: bool) -> None:
     if any(each.findings.refuted for each in all_rewards):
         return
     sub = search.scope.sub
     has_champions = bool(sub.requirements.open_choices.size)
-    relaxable = sub.requirements.adverse.all() or sub.valuation.balls.spare is None
+    adverse = bool(sub.requirements.adverse.all())
+    relaxable = adverse or sub.valuation.balls.spare is None
     search.convex = relaxable and not has_champions and not (in_question(sub) == OPEN).any()
-    if search.convex or has_champions or not sub.requirements.adverse.all():
+    if (
+        search.convex
+        or not adverse
+        or search.findings.attack is None
+        or (has_champions and searches_champions)
+    ):
         optimise(search)
     else:
-        _follow_clips(search)
+        # The full search goes on from the relaxation's solution, but the best attack is the better start.
+        if not has_champions:
+            search.prove_in_scope(search.solve(Choice(in_question(sub))).bound)
+        _follow(search)
     if is_tiny(search.problem) and not search.within(_TOO_WIDE):
         search.ration = sys.maxsize
         optimise(search)
 
 
-def _follow_clips(search: _Brief) -> None:
-    """The full search goes on from the relaxation's solution, but the best attack is the better start."""
-    if search.findings.attack is None:
-        optimise(search)
-        return
-    search.prove_in_scope(search.solve(Choice(in_question(search.scope.sub))).bound)
-    start: Attack | None = None
-    while not search.finished and (best := search.findings.attack):
-        if start is not None and best.value > start.value * (1 - _WORTHWHILE):
-            return
-        start = best
-        solve_near(search, best)
+def _follow(search: _Brief) -> None:
+    """Solve on the best attack's choices, for as long as that gains enough."""
+    sub, last = search.scope.sub, math.inf
+    while not search.finished and (best := search.findings.attack) and best.value < last * (1 - _WORTHWHILE):
+        last, champions = best.value, best.champions
+        # A closed form's attack may be too far from the best to say which champions are cheap.
+        if sub.requirements.open_choices.size and (search.has_neighbour or search.solved):
+            champions = cheapest_champions(sub, best.means, champions)
+        search.solve(choice_at(search, best.means, champions))

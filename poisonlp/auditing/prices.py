@@ -86,12 +86,16 @@ def as_point(answer: Result | Point | Failure) -> Point:
 
 
 def attempt(
-    pose: Callable[[], Problem], neighbours: Sequence[Result | Point], programs: int | None
+    pose: Callable[[], Problem],
+    harder: Result | Point | None,
+    programs: int | None,
+    searches_champions: bool = True,
 ) -> Result | Point:
-    """One solve. If it cannot be posed, or fails, the others go on."""
+    """One solve, as `solve_among` does it. If it cannot be posed, or fails, the others go on."""
     try:
-        problem = pose()
-        return solve_among(problem, [each for each in neighbours if isinstance(each, Result)], programs)
+        return solve_among(
+            pose(), harder if isinstance(harder, Result) else None, programs, searches_champions
+        )
     except InputError as error:
         return Point(Status.UNKNOWN, refusal=str(error))
     except Exception as error:
@@ -123,7 +127,7 @@ class _Solves:
         self.few = PROGRAMS if is_small(self.problem) else 1
         key = self._key(self.problem.model.learner, self.problem.goal.concept)
         searched = is_small(self.problem, _SEARCHED_FRACTION) or self._programs(*key) is None
-        self.audited = attempt(partial(views.pose, aim), [], None if searched else _AUDITED_PROGRAMS)
+        self.audited = attempt(partial(views.pose, aim), None, None if searched else _AUDITED_PROGRAMS)
         self.known = {key: self.audited}
 
     def _key(self, whom: str, concept: str) -> tuple[str, str]:
@@ -135,13 +139,13 @@ class _Solves:
             return audited
         # A shared future makes branching much harder.
         programs = None if is_tiny(problem) else self.few
-        return attempt(partial(self.views.pose, self.aim, future="shared"), [audited], programs)
+        return attempt(partial(self.views.pose, self.aim, future="shared"), audited, programs)
 
     def against(self, whom: Whom, concept: str, harder: Result | Point) -> Result | Point:
         key = self._key(whom, concept)
         if key not in self.known:
             pose = partial(self.views.pose, self.aim, whom, concept=concept)
-            self.known[key] = attempt(pose, [harder], self._programs(whom, concept))
+            self.known[key] = attempt(pose, harder, self._programs(whom, concept))
         return self.known[key]
 
     def _programs(self, whom: str, concept: str) -> int | None:
@@ -151,7 +155,8 @@ class _Solves:
         return self.few if whom == "pessimistic" else PROGRAMS
 
     def price(self, whom: Whom) -> Price:
-        forced, nash = self.against(whom, _forcing_concept(self.problem), self.audited), None
+        forced = self.against(whom, _forcing_concept(self.problem), self.audited)
+        nash = None
         if len(self.problem.payees) > 1:
             nash = Point(Status.UNKNOWN, refusal=_TOO_THIN)
             if whom == "any" or not is_thin(self.views.model(WHOM[0])):

@@ -1,5 +1,6 @@
 """An audit's three questions, asked in turn."""
 
+import itertools
 import math
 from collections.abc import Iterable
 from functools import partial
@@ -14,7 +15,7 @@ from poisonlp.auditing.certify.certifying import certify_players, tampering_prob
 from poisonlp.auditing.certify.estimate import Estimate
 from poisonlp.auditing.certify.player import players_of
 from poisonlp.auditing.curves import Curve, Setting, has_radii, trace
-from poisonlp.auditing.effects import lessons, shifts
+from poisonlp.auditing.effects import Shift, lessons, shifts
 from poisonlp.auditing.findings import Detail, Exposure, Survey
 from poisonlp.auditing.options import Auditing, AuditKeywords, Numbers, read_numbers
 from poisonlp.auditing.planning import pose_without_goal
@@ -67,11 +68,12 @@ def survey(model: Model, targets: Targets | None, focus: Target, **keywords: Unp
     # BLAS's own threads would spin against the workers, and make some audits several times slower.
     with single_threaded_blas(), open_sweep(views, asked["jobs"], asked["dask"], progress) as sweep:
         estimate = Estimate.of(tampering_problem(views.model("maximum-likelihood"), base.options))
-        certificate, values, omitted = _certified(estimate, asked["weakest"], budgets)
+        certified = sweep.meanwhile(partial(_certified, estimate, asked["weakest"], budgets))
         if targets is None:
             chosen = aims.default_aims(base.model, estimate)
         chosen, focused = aims.including(chosen, focused)
         quotes = _quoted(sweep, chosen, focused, max(QUOTED, asked["details"] or 0))
+        certificate, values, omitted = certified()
         for aim in chosen:
             if reason := _refusal(quotes[aim]):
                 omitted[aim.name] = reason
@@ -170,17 +172,22 @@ def _exposures(
     examined: Iterable[Aim | None],
     grids: dict[Setting, list[float]],
 ) -> tuple[Exposure, ...]:
-    solved = {aim: each.solved for aim, each in quotes.items() if each.solved}
-    results = {aim: each.on(views.pose(aim)) for aim, each in solved.items()}
-    closer = [aim for aim in dict.fromkeys(examined) if aim in solved]
-    jobs = [partial(trace, aim, solved[aim], *grid) for aim in closer for grid in grids.items()]
-    answers = sweep.run(jobs)
-    curves = [Curve((), (), None, each.error) if isinstance(each, Failure) else each for each in answers]
+    results = {aim: each.solved.on(views.pose(aim)) for aim, each in quotes.items() if each.solved}
+    closer = [aim for aim in dict.fromkeys(examined) if aim in results]
+    rewritten = sweep.meanwhile(partial(_rewritten, results, closer))
+    traced = list(itertools.product(closer, grids))
+    answers = sweep.run(
+        [partial(trace, aim, quotes[aim], setting, grids[setting]) for aim, setting in traced]
+    )
+    curves: dict[Aim, dict[Setting, Curve]] = {aim: {} for aim in closer}
+    for (aim, setting), answer in zip(traced, answers, strict=True):
+        curves[aim][setting] = Curve((), (), None, answer.error) if isinstance(answer, Failure) else answer
     taught = lessons([results[aim] for aim in closer]) if closer else []
-    details = {}
-    for place, (aim, learned) in enumerate(zip(closer, taught, strict=True)):
-        own = dict(zip(grids, curves[place * len(grids) :], strict=False))
-        details[aim] = Detail(results[aim], own, shifts(results[aim]), learned)
+    moved, edits = rewritten()
+    details = {
+        aim: Detail(results[aim], curves[aim], moved[aim], learned)
+        for aim, learned in zip(closer, taught, strict=True)
+    }
     return tuple(
         Exposure(
             **vars(found.audited),
@@ -191,15 +198,22 @@ def _exposures(
             shared=found.shared,
             prices=found.prices,
             value=found.value,
-            edits=_edits(results[aim], details.get(aim)) if aim in results else None,
+            edits=edits.get(aim),
             detail=details.get(aim),
         )
         for aim, found in quotes.items()
     )
 
 
-def _edits(result: Result, detail: Detail | None) -> int | None:
-    """The shifts have already taken a pass over the log."""
-    if detail is None or not detail.shifts:
-        return result.edits
-    return round(sum(shift.edited_share for shift in detail.shifts) * result.problem.model.plays)
+def _rewritten(
+    results: dict[Aim, Result], closer: list[Aim]
+) -> tuple[dict[Aim, tuple[Shift, ...]], dict[Aim, int | None]]:
+    """The examined targets' shifts, and every target's edits. Each target takes one pass over the log."""
+    moved = {aim: shifts(results[aim]) for aim in closer}
+    edits: dict[Aim, int | None] = {}
+    for aim, result in results.items():
+        if moved.get(aim):
+            edits[aim] = round(sum(shift.edited_share for shift in moved[aim]) * result.problem.model.plays)
+        else:
+            edits[aim] = result.edits
+    return moved, edits

@@ -1,14 +1,18 @@
 """Many independent jobs on one model: here, on local workers, or on a Dask cluster."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from poisonlp.auditing.neighbours import is_quick
 from poisonlp.auditing.options import Client, Cluster, Progress
 from poisonlp.auditing.views import Views
 from poisonlp.errors import InputError, import_extra
+from poisonlp.lp.watch import WORKER_NAME
 from poisonlp.markov.explain.limits import is_small
 
 Answer = TypeVar("Answer")
@@ -58,6 +62,25 @@ class Sweep:
             self.progress(self.done, self.total)
             yield answer
 
+    def meanwhile(self, work: Callable[[], Answer]) -> Callable[[], Answer]:
+        """Start work that needs the log's rows, and so stays in this process. The result waits for its
+        answer.
+
+        Such work is mostly outside Python, so it can go on beside the jobs.
+        """
+        if self.workers == 1:
+            return work
+        future: Future[Answer] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, name=WORKER_NAME, daemon=True).start()
+        return future.result
+
     def _answers(self, jobs: list[Job[Answer]]) -> Iterator[Answer | Failure]:
         while jobs and self._stays_here(len(jobs)):
             start = time.monotonic()
@@ -88,15 +111,20 @@ class Sweep:
         return self.seconds < PATIENCE or left * self.seconds / self.timed < WORTH_PROCESSES
 
     def _share_out(self, jobs: list[Job[Answer]]) -> Iterator[Answer | Failure]:
-        from joblib import Parallel, delayed, parallel_config
+        from joblib import Parallel, cpu_count, delayed, parallel_config
 
+        workers = self.workers or -1
         if self.client is not None:
             backend = {"backend": "dask", "client": self.client, "scatter": [self.views]}
+        elif self.workers is None and not self._in_solver:
+            backend = {"prefer": "processes"}
         else:
-            in_python = self.workers is None and not self._in_solver
-            backend = {"prefer": "processes" if in_python else "threads"}
+            backend = {"prefer": "threads"}
+            if self.workers is None and is_quick(self.views.problem):
+                # Quick solves often wait for their turn in Python, so one more thread keeps every core busy.
+                workers = cpu_count() + 1
         with parallel_config(**backend):
-            parallel = Parallel(n_jobs=self.workers or -1, return_as="generator")
+            parallel = Parallel(n_jobs=workers, return_as="generator")
         return parallel(delayed(_attempt)(job, self.views) for job in jobs)
 
 

@@ -29,14 +29,24 @@ class Views:
     @cached_property
     def certain(self) -> set[str]:
         """The learners that see the maximum-likelihood learner's game, since the log leaves them no doubt."""
-        view, found = self.model("maximum-likelihood"), {"maximum-likelihood"}
-        if len(view.cells) > np.count_nonzero(view.statistics.counts):
-            return found
+        found = {"maximum-likelihood"}
         for learner in ("pessimistic", "any"):
             with suppress(InputError):
-                if _is_exactly(self.model(learner), view):
+                if self.is_certain(learner):
                     found.add(learner)
         return found
+
+    def is_certain(self, learner: str, **settings: Any) -> bool:
+        """Whether this learner sees that game under these settings."""
+        view = self.model("maximum-likelihood")
+        if len(view.cells) > np.count_nonzero(view.statistics.counts):
+            return False
+        model = self.model(learner).assuming(**settings) if settings else self.model(learner)
+        if len(model.cells) != len(view.cells) or model.transition_radii.any():
+            return False
+        if any(model.reward_radii(player).any() for player in range(model.reward_columns)):
+            return False
+        return not (model.dynamics.successors != view.dynamics.successors).nnz
 
     def pose(self, aim: Aim, learner: str | None = None, **changes: Any) -> Problem:
         """By default as audited. The changes are to the options."""
@@ -53,11 +63,3 @@ class Views:
         ):
             return self
         return type(self)(replace(problem, model=problem.model.without_samples()))
-
-
-def _is_exactly(model: Model, view: Model) -> bool:
-    if len(model.cells) != len(view.cells) or model.transition_radii.any():
-        return False
-    if any(model.reward_radii(player).any() for player in range(model.reward_columns)):
-        return False
-    return not (model.dynamics.successors != view.dynamics.successors).nnz

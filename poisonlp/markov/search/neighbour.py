@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from poisonlp.arrays import Bools, Floats
 from poisonlp.markov.program.branches import active_at, in_question
 from poisonlp.markov.search.findings import Attack
 from poisonlp.markov.search.scope import Choice
@@ -10,8 +11,13 @@ from poisonlp.markov.search.search import Search
 
 def solve_near(search: Search, attack: Attack) -> None:
     """Solve the one LP that keeps this attack's choices. The attack may be a neighbouring problem's."""
+    search.solve(choice_at(search, attack.means, attack.champions))
+
+
+def choice_at(search: Search, means: Floats, champions: Bools) -> Choice:
     sub = search.scope.sub
-    means = np.clip(attack.means, sub.floor, sub.ceiling)
+    means = np.clip(means, sub.floor, sub.ceiling)
     branches = active_at(sub, in_question(sub, search.objective.at_margin), means)
-    champions = attack.champions if sub.requirements.open_choices.size else None
-    search.solve(Choice(branches, champions, None if sub.requirements.adverse.all() else means))
+    has_champions = sub.requirements.open_choices.size
+    adverse = sub.requirements.adverse.all()
+    return Choice(branches, champions if has_champions else None, None if adverse else means)
