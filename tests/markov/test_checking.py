@@ -5,6 +5,9 @@ import numpy as np
 import pytest
 
 from poisonlp import Model, check, solve
+from poisonlp.markov.problem import Problem
+from poisonlp.markov.program.prospects import Prospects
+from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.synthetic import random_model
 from tests.markov.oracle import paper_cost, player_cost, random_case, random_program
 
@@ -129,3 +132,34 @@ def test_shadow_prices_give_the_costs_slope(cost, seed):
     assert prices == sorted(prices, reverse=True) and sum(prices) == pytest.approx(drivers.slope)
     dearest = drivers[0].constraint
     assert sum(a != b for a, b in zip(dearest.target.actions, dearest.rival.actions, strict=True)) == 1
+
+
+@pytest.mark.parametrize("discount", [None, 0.7])
+@pytest.mark.parametrize("seed", range(15))
+def test_no_means_pass_the_bound_on_a_pessimists_margin(seed, discount):
+    random, shape = np.random.default_rng(seed), (1 if discount else 3, 3, 2)
+    radii = {"reward_radius": random.uniform(0, 3, shape), "transition_radius": random.uniform(0, 3, shape)}
+    model, target = random_case(seed, *shape[:2], (2,), discount=discount, learner="pessimistic", **radii)
+    problem = Problem.pose(model, target)
+    bound = Prospects(Subproblem.of(problem, 0)).margin_bound()
+    for means in random.choice([-1.0, 1.0], (100, *shape, 1)):
+        assert problem.verify(means).margin <= bound + 1e-9
+
+
+def test_a_pessimist_that_trusts_no_transition_is_decided_without_a_program():
+    """Every action then has the same future, so each step stands alone."""
+    options = {"learner": "pessimistic", "transition_radius": 2, "margin": 0.1}
+    model, target = random_case(0, 3, 3, (3,), reward_radius=0.2)
+    steps = [
+        Model.from_arrays(
+            counts=model.counts[[step]],
+            rewards=model.rewards[[step]],
+            reward_range=(-1, 1),
+            reward_radius=0.2,
+        )
+        for step in range(3)
+    ]
+    alone = [solve(each, own, **options).cost for each, own in zip(steps, target, strict=True)]
+    result = solve(model, target, **options)
+    assert (result.status, result.solvers, result.cost) == ("optimal", (), pytest.approx(sum(alone)))
+    assert solve(model, target, reward_radius=2, **options).status == "infeasible"

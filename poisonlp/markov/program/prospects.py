@@ -19,7 +19,7 @@ class Prospects:
 
     @cached_property
     def separation(self) -> Floats:
-        """The total variation between the two cells' balls of transitions; 0 if they may share a future."""
+        """The total variation between the two cells' balls of transitions; 0 if the future cannot help."""
         model, requirements = self.sub.problem.model, self.sub.requirements
         winner, loser = requirements.pairs.T // requirements.sides
         if model.one_shot:
@@ -27,8 +27,9 @@ class Prospects:
         successors, radii = model.dynamics.successors, model.transition_radii
         distance = abs(successors[winner] - successors[loser]).sum(axis=1)
         if model.learner == "pessimistic":
-            # It takes the same end of both balls, so they help as far as they differ.
-            return np.minimum(distance + np.abs(radii[winner] - radii[loser]) / 2, 1)
+            # It takes the worst of both balls, so they help only where the loser's reaches further.
+            reach = np.minimum(distance + radii[loser], 2)
+            return np.maximum(reach - radii[winner], 0) / 2
         return np.maximum(distance - radii[winner] - radii[loser], 0) / 2
 
     @cached_property
