@@ -11,7 +11,7 @@ import argparse
 import os
 import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,7 +20,10 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 import poisonlp
+from examples.benchmarks import families
+from examples.benchmarks.peers import header, row, timed
 
+ROOT = Path(__file__).parents[2]
 DISCOUNT = 0.95
 SAMPLED_DECISIONS = 10
 # The first two are those of commands.py. The last two are thin: every target is infeasible for every learner.
@@ -49,7 +52,8 @@ poisonlp.audit(case.model, focus=case.target, **case.options)
 print(time.perf_counter() - wall, time.process_time() - cpu)
 """
 MEASURED_CERTIFICATE = """
-import resource, sys, time, audit, poisonlp
+import resource, sys, time, poisonlp
+from examples.benchmarks import audit
 model = audit.MODELS[sys.argv[1]](10_000)
 for budget in (None, model.plays / 500):
     start = time.perf_counter()
@@ -59,42 +63,22 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform 
 """
 
 
-def _model(successors, chances, rewards):
-    """Four actions a state, each played 20 to 200 times."""
-    states = len(rewards)
-    starts = np.arange(0, successors.size + 1, successors.shape[-1])
-    return poisonlp.Model.from_arrays(
-        counts=np.random.default_rng(1).integers(20, 200, (1, states, 4)),
-        rewards=rewards[None, ..., None],
-        transitions=sparse.csr_array((chances.ravel(), successors.ravel(), starts), (4 * states, states)),
-        reward_range=(-1, 1),
-        discount=DISCOUNT,
-    )
-
-
-def maze(width):
-    """Each move slips sideways one time in five, and one corner pays."""
-    row, column = np.divmod(np.arange(width**2), width)
-    aims = [
-        np.clip(row + down, 0, width - 1) * width + np.clip(column + right, 0, width - 1)
-        for down, right in ((0, 1), (1, 0), (0, -1), (-1, 0))
-    ]
-    successors = np.stack([np.roll(np.transpose(aims), turn, axis=1) for turn in (0, 1, -1)], axis=-1)
-    rewards = np.random.default_rng(0).uniform(-0.1, 0.1, (width**2, 4))
-    rewards[-1] += 0.8
-    return _model(successors, np.broadcast_to([0.8, 0.1, 0.1], successors.shape), rewards)
+def maze(states):
+    return families.build(families.maze(round(states**0.5)), discount=DISCOUNT)[0]
 
 
 def scattered(states):
-    """Each action leads to three states at random."""
+    """Each of four actions leads to three states at random."""
     random = np.random.default_rng(0)
-    successors = random.integers(states, size=(states, 4, 3))
-    return _model(
-        successors, random.dirichlet(np.ones(3), (states, 4)), random.uniform(-0.5, 0.5, (states, 4))
+    successors, chances = (
+        random.integers(states, size=(states, 4, 3)),
+        random.dirichlet(np.ones(3), (states, 4)),
     )
+    game = families.stage(random.uniform(-1, 1, (states, 4, 1)), successors, chances)
+    return families.build(game, discount=DISCOUNT)[0]
 
 
-MODELS = {"maze": lambda states: maze(round(states**0.5)), "scattered": scattered}
+MODELS = {"maze": maze, "scattered": scattered}
 
 
 def by_one_lp(model, policy, state, rival):
@@ -117,34 +101,31 @@ def by_one_lp(model, policy, state, rival):
     return found.fun
 
 
-def timed(work, *arguments, **keywords):
-    start = time.perf_counter()
-    return work(*arguments, **keywords), time.perf_counter() - start
-
-
 def radius_table(options, logs):
-    yield "| Model | Decisions | `certify` | One LP a decision | Ratio |\n|---|---:|---:|---:|---:|"
+    header("Model", "Decisions", "`certify`", "One LP a decision", "Ratio")
     for name, build in MODELS.items():
-        runs = [timed(poisonlp.certify, build(options.states)) for _ in range(3)]
-        model, (found, seconds) = build(options.states), min(runs, key=lambda run: run[1])
+        model = build(options.states)
+        found, seconds = timed(partial(poisonlp.certify, model))
         policy, weakest = found.learned.policy[0], found.weakest[0]
         exact = by_one_lp(model, policy, int(weakest.state), int(weakest.rival))
         assert np.isclose(exact, found.radius, rtol=1e-4), (exact, found.radius)
         # A decision has three rivals, and so really needs three LPs. The peer is charged for one.
         sample = np.random.default_rng(0).choice(len(policy), SAMPLED_DECISIONS, replace=False)
-        each = [timed(by_one_lp, model, policy, state, policy[state].argmin())[1] for state in sample]
+        each = [
+            timed(partial(by_one_lp, model, policy, state, policy[state].argmin()), 0)[1] for state in sample
+        ]
         peer = np.mean(each) * found.decisions
-        yield f"| {name} | {found.decisions:,} | {seconds:.3f} s | {peer:.0f} s | {peer / seconds:,.0f}× |"
-    yield f"\nThe LPs' time is that of {SAMPLED_DECISIONS} decisions at random, scaled up."
+        row(name, f"{found.decisions:,}", f"{seconds:.3f} s", f"{peer:.0f} s", f"{peer / seconds:,.0f}×")
+    print(f"\nThe LPs' time is that of {SAMPLED_DECISIONS} decisions at random, scaled up.")
 
 
 def memory_table(options, logs):
-    yield "| 10,000 states | Radius | With a robust policy | Peak memory |\n|---|---:|---:|---:|"
+    header("10,000 states", "Radius", "With a robust policy", "Peak memory")
     for name in MODELS:
         command = [sys.executable, "-c", MEASURED_CERTIFICATE, name]
-        run = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, check=True)
+        run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
         radius, robust, megabytes = map(float, run.stdout.split())
-        yield f"| {name} | {radius:.2f} s | {robust:.1f} s | {megabytes:,.0f} MB |"
+        row(name, f"{radius:.2f} s", f"{robust:.1f} s", f"{megabytes:,.0f} MB")
 
 
 def audit_seconds(problem, cap, checkout=None):
@@ -169,18 +150,18 @@ def audit_table(options, logs):
             f"over {options.cap:g} s" if seconds[0] == np.inf else f"{seconds[0]:.2f} s ({seconds[1]:.2f} s)"
         )
 
-    yield "| Log | Audit (processor time) | Baseline | Ratio |\n|---|---:|---:|---:|"
+    header("Log", "Audit (processor time)", "Baseline", "Ratio")
     for name, problem in logs():
         now, before, ratio = audit_seconds(problem, options.cap), "", ""
         if options.baseline:
             old = audit_seconds(problem, options.cap, options.baseline)
             before = shown(old)
             ratio = f"{old[0] / now[0]:.1f}×" if old[0] < np.inf else f"over {options.cap / now[0]:.1f}×"
-        yield f"| {name} | {shown(now)} | {before} | {ratio} |"
+        row(name, shown(now), before, ratio)
 
 
 def quality_table(options, logs):
-    yield "| Log | Attacks compared | Median excess over `solve` | Greatest |\n|---|---:|---:|---:|"
+    header("Log", "Attacks compared", "Median excess over `solve`", "Greatest")
     for name, problem in logs():
         case = poisonlp.load(problem)
         [exposure] = poisonlp.audit(case.model, [case.target], **case.options).targets
@@ -194,7 +175,7 @@ def quality_table(options, logs):
             for point, changes in points
             if point and point.cost
         ]
-        yield f"| {name} | {len(excess)} | {max(np.median(excess), 0):.2%} | {max(excess):.2%} |"
+        row(name, len(excess), f"{max(np.median(excess), 0):.2%}", f"{max(excess):.2%}")
 
 
 def main():
@@ -216,9 +197,7 @@ def main():
                 yield name, problem
 
         for name in options.tables:
-            for line in tables[name](options, logs):
-                print(line, flush=True)
-            print()
+            tables[name](options, logs)
 
 
 if __name__ == "__main__":

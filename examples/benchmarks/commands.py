@@ -1,6 +1,6 @@
 """Every Markov command, as a whole process and as a warm library call, on a small and a large generated log.
 
-Run: python -m examples.benchmarks.commands [--sizes small large] [--commands NAME ..] [--repeats N]
+Run: python -m examples.benchmarks.commands [--sizes small large] [--commands NAME ..] [--seconds S]
 
 A library call starts from a loaded model; the `load` row is what the commands spend on reading. The ratio is
 to a process that only reads the same log with polars. A command that passes `--cap` seconds is left out.
@@ -9,12 +9,12 @@ to a process that only reads the same log with polars. A command that passes `--
 import argparse
 import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import poisonlp
+from examples.benchmarks.peers import header, row, timed
 
 SIZES = {
     "small": {"steps": 2, "states": 3, "actions": 2, "episodes": 2_500},
@@ -73,47 +73,39 @@ def process(cap, *arguments):
         run.check_returncode()
 
 
-def seconds(work, repeats):
-    """The fastest run. Long work is run once, since warming up hardly matters to it."""
-    times = []
-    while len(times) < repeats and sum(times) < 2:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def rows(folder, size, options):
+    def seconds(work):
+        return timed(work, options.seconds)[1]
+
     work, run = jobs(folder, size), partial(process, options.cap)
     reading = seconds(
-        partial(run, "-c", "import sys, polars; polars.read_csv(sys.argv[1])", folder / "log.csv"), 3
+        partial(run, "-c", "import sys, polars; polars.read_csv(sys.argv[1])", folder / "log.csv")
     )
     for name in options.commands or work:
         arguments, call = work[name]
         try:
-            whole = arguments and seconds(partial(run, "-m", "poisonlp", *arguments), options.repeats)
+            whole = arguments and seconds(partial(run, "-m", "poisonlp", *arguments))
         except subprocess.TimeoutExpired:
             yield name, f"over {options.cap:g} s", "", ""
             continue
-        timed = (f"{whole:.2f} s", f"{whole / reading:.1f}×") if whole else ("", "")
-        yield name, *timed, f"{1000 * seconds(call, options.repeats):,.1f} ms"
+        shown = (f"{whole:.2f} s", f"{whole / reading:.1f}×") if whole else ("", "")
+        yield name, *shown, f"{1000 * seconds(call):,.1f} ms"
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--commands", nargs="+", metavar="NAME")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=1.0, help="for which each job is repeated")
     parser.add_argument("--cap", type=float, default=60)
     options = parser.parse_args()
-    print("| Input | Command | Whole process | Against reading with polars | Library call |")
-    print("|---|---|---|---|---|")
+    header("Input", "Command", "Whole process", "Against reading with polars", "Library call")
     for size in options.sizes:
         steps, states, actions, episodes = SIZES[size].values()
         label = f"{steps * episodes:,} rows, {steps * states * actions**2:,} cells"
         with TemporaryDirectory() as folder:
             for name, *cells in rows(Path(folder), size, options):
-                print(f"| {label} | `{name}` | {' | '.join(cells)} |", flush=True)
+                row(label, f"`{name}`", *cells)
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def test_brute_force_agrees(seed):
     assert found.robust_value == guaranteed(*map(log.pure, log.policies()))
 
 
-@pytest.mark.parametrize("build", [lambda: maze(5), lambda: scattered(25)], ids=["maze", "scattered"])
+@pytest.mark.parametrize("build", [lambda: maze(25), lambda: scattered(25)], ids=["maze", "scattered"])
 def test_screening_misses_none_of_the_weakest_decisions(build, monkeypatch):
     monkeypatch.setattr(radius, "_FIRST_BLOCK", 1)
     model = build()
@@ -105,7 +105,7 @@ def test_interior_points_give_the_same_guarantee(kind, monkeypatch):
 
 
 def test_ten_thousand_states_need_no_dense_matrix():
-    model = maze(100)
+    model = maze(10_000)
     tracemalloc.start()
     found = certify(model, weakest=1)
     peak = tracemalloc.get_traced_memory()[1]
