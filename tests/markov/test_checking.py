@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from poisonlp import Model, check, solve
+from poisonlp.markov.explain.limits import PRECISION, last_good
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.prospects import Prospects
 from poisonlp.markov.program.subproblem import Subproblem
@@ -163,3 +164,33 @@ def test_a_pessimist_that_trusts_no_transition_is_decided_without_a_program():
     result = solve(model, target, **options)
     assert (result.status, result.solvers, result.cost) == ("optimal", (), pytest.approx(sum(alone)))
     assert solve(model, target, reward_radius=2, **options).status == "infeasible"
+
+
+def test_radii_that_no_count_could_narrow_have_no_required_count():
+    model, target = random_model(2, 2, (2,), 2, 100)
+    report = check(model, target, reward_radius="hoeffding", radius_scale=1e200)
+    assert (report.feasible, report.coverage.required_count) == (False, None)
+
+
+@pytest.mark.parametrize("root", [1e-6, 0.3, 1.0, 7e5])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        lambda ratio: 1 - ratio,
+        lambda ratio: 1 - ratio**9,
+        lambda ratio: min(0.0, 1 - ratio),
+        lambda ratio: 1.0 if ratio <= 1 else -math.inf,
+    ],
+    ids=["straight", "steep", "flat", "jump"],
+)
+def test_the_root_finder_brackets_the_last_good_point(shape, root):
+    probes = []
+
+    def room(point):
+        probes.append(point)
+        return shape(point / root)
+
+    good, bad = last_good(room, 0.0, 1.0)
+    assert good <= root < bad <= good * (1 + PRECISION) * (1 + 1e-12)
+    assert len(probes) < 120
+    assert last_good(lambda point: 1 / (1 + point), 0.0, root) == (math.inf, math.inf)

@@ -10,6 +10,8 @@ from poisonlp.markov.problem import Problem
 
 # The theorem's inequality may fail by this share of the margin, which is rounding.
 _ROUNDING = 1e-12
+# No count is larger than this.
+_MOST_PLAYS = 2**63
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,10 @@ def measure_coverage(problem: Problem) -> Coverage:
     condition, holds = f"margin ≤ range − {factor:.6g} × radius, in every cell", enough and not empty
     if isinstance(model.settings["reward_radius"], str) and model.radius_scale and (spare > 0).all():
         ratio = ((spare + problem.margin) / spare).max(initial=0)
-        required = max(math.ceil((ratio * factor * model.radius_scale) ** 2 * model.log_term), 1)
+        root = float(ratio) * factor * model.radius_scale * math.sqrt(model.log_term)
+        if root > math.sqrt(_MOST_PLAYS):
+            return Coverage(*facts, condition, holds)
+        required = max(math.ceil(root**2), 1)
     elif enough:
         required = 1
     else:

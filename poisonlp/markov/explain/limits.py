@@ -285,6 +285,7 @@ def last_good(
             bad = point
         else:
             good = point
+        # A root at 0 has no relative precision, so the width has a floor.
         width = precision * max(good, precision * guess)
         if bad - good <= width:
             return good, bad
