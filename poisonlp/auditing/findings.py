@@ -66,13 +66,17 @@ class Survey:
         return assumptions_without_goal(self.problem)
 
     @property
+    def price_points(self) -> list[Point]:
+        """Both ends of every price."""
+        prices = [price for exposure in self.targets for price in exposure.prices.values()]
+        return [*prices, *(price.nash for price in prices if price.nash)]
+
+    @property
     def failures(self) -> list[str]:
         """Why solves failed, each cause once."""
-        points: list[Point | Curve | None] = []
+        points: list[Point | Curve] = [*self.targets, *self.price_points]
         for exposure in self.targets:
-            points += [exposure, exposure.shared]
-            for price in exposure.prices.values():
-                points += [price, price.nash]
+            points.append(exposure.shared)
             for curve in exposure.detail.curves.values() if exposure.detail else ():
                 points += [curve, *curve.points]
-        return list(dict.fromkeys(point.error for point in points if point and point.error))
+        return list(dict.fromkeys(point.error for point in points if point.error))

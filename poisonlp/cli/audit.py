@@ -94,17 +94,16 @@ def _write(
         written.append(report)
     for path, draw, lack in (
         (plot, poisonlp.cost_curves, "no examined target has an attack on its curves"),
-        (
-            value_plot,
-            poisonlp.value_curves,
-            "a value is guaranteed only for one player, and a positive budget",
-        ),
+        (value_plot, poisonlp.value_curves, "a value is guaranteed only for one player and a budget above 0"),
     ):
-        if path and (figure := draw(found)) is not None:
+        if path is None:
+            continue
+        figure = draw(found)
+        if figure is None:
+            note(f"note: {lack}, so {path} was not written")
+        else:
             save_figure(figure, path)
             written.append(path)
-        elif path:
-            note(f"note: {lack}, so {path} was not written")
     return written
 
 

@@ -39,9 +39,9 @@ def finding(audit: Survey) -> str:
 def title(audit: Survey, exposure: Exposure) -> str:
     """A target's name. Where there are several decisions, a bare action would not say that it is constant."""
     is_bare = exposure.target is not None and exposure.name in (",".join(exposure.target), exposure.target[0])
-    return (
-        f"always {exposure.name}" if is_bare and len(audit.problem.model.labels.states) > 1 else exposure.name
-    )
+    if is_bare and len(audit.problem.model.labels.states) > 1:
+        return f"always {exposure.name}"
+    return exposure.name
 
 
 def describe_point(point: Point) -> str:
@@ -54,11 +54,9 @@ def describe_point(point: Point) -> str:
         return str(point.status)
     if point.status == Status.OPTIMAL:
         return number(point.cost)
-    return (
-        f"{number(point.lower_bound)} to {number(point.cost)}"
-        if point.lower_bound
-        else f"≤{number(point.cost)}"
-    )
+    if point.lower_bound:
+        return f"{number(point.lower_bound)} to {number(point.cost)}"
+    return f"≤{number(point.cost)}"
 
 
 def _briefly(point: Point) -> str:
@@ -101,7 +99,6 @@ def price_summary(audit: Survey) -> str:
 def price_legend(audit: Survey) -> list[str]:
     """What the table of prices needs said, beyond `MEANING`."""
     prices = [price for exposure in audit.targets for price in exposure.prices.values()]
-    points = [*prices, *(price.nash for price in prices if price.nash)]
     legend = []
     if any(price.nash and not price.nash.refusal for price in prices):
         legend.append(
@@ -110,7 +107,7 @@ def price_legend(audit: Survey) -> list[str]:
         )
     if any(title(audit, exposure) != exposure.name for exposure in audit.targets):
         legend.append("“Always” means wherever the learner has that action.")
-    if any(point.status == Status.FEASIBLE for point in points):
+    if any(point.status == Status.FEASIBLE for point in audit.price_points):
         legend.append("≤ marks a verified attack that is not proven cheapest.")
     if any(exposure.value is not None for exposure in audit.targets):
         legend.append("The return is what the misled maximum-likelihood learner earns on the clean log.")
@@ -123,8 +120,7 @@ def omissions(audit: Survey) -> list[str]:
     for name, reason in audit.omitted.items():
         names.setdefault(reason, []).append(name)
     lines = [f"Left out ({listing(own, 8)}): {reason}." for reason, own in names.items()]
-    prices = [price for exposure in audit.targets for price in exposure.prices.values()]
-    points = [*audit.targets, *prices, *(price.nash for price in prices if price.nash)]
+    points = [*audit.targets, *audit.price_points]
     reasons = list(dict.fromkeys(point.refusal for point in points if point.refusal))
     return lines + [f"Not posed: {reason}." for reason in reasons[:SHOWN_REFUSALS]]
 

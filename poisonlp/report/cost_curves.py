@@ -33,7 +33,8 @@ def cost_curves(audit: Survey) -> "Figure | None":
         for detail in details.values()
         for setting in detail.curves
     }
-    if not (panels := {setting: curves for setting, curves in panels.items() if any(map(_attacked, curves))}):
+    panels = {setting: curves for setting, curves in panels.items() if any(map(_attacked, curves))}
+    if not panels:
         return None
     figure = new_figure(9 if len(panels) > 1 else 7, 3.9)
     from matplotlib.lines import Line2D
@@ -45,9 +46,10 @@ def cost_curves(audit: Survey) -> "Figure | None":
     keys = [Line2D([], [], **_style(index)) for index in range(len(details))]
     names = [literal(name, 30) for name in details]
     drawn = {line.get_label() for axes in figure.axes for line in axes.lines}
-    for mark in (mark for mark in (_AUDITED, _EDGE) if mark["label"] in drawn):
-        keys.append(Line2D([], [], **mark))
-        names.append(mark["label"])
+    for mark in (_AUDITED, _EDGE):
+        if mark["label"] in drawn:
+            keys.append(Line2D([], [], **mark))
+            names.append(mark["label"])
     in_one_row = sum(len(name) + 6 for name in names) < 13 * figure.get_figwidth()
     figure.legend(
         keys,
@@ -90,7 +92,8 @@ def _panel(axes: Any, curves: list[Curve], setting: str, audited: float) -> None
             for at, point in zip(curve.values, curve.points, strict=True)
             if point.status == Status.INFEASIBLE
         ]
-        if 0 < (edge := min([*refuted, curve.limit.bound if curve.limit else math.inf])) < reach:
+        edge = min([*refuted, curve.limit.bound if curve.limit else math.inf])
+        if 0 < edge < reach:
             axes.axvline(edge, **_EDGE | {"color": f"C{index}"})
     label = setting if audited <= reach else f"{setting} (audited at {audited:g})"
     axes.set(xlabel=label, ylabel="cost", xlim=(0, None), ylim=(0, None))

@@ -72,8 +72,9 @@ def coverage_map(model: Model, coverage: Coverage) -> "Figure":
     if height <= 24 and width <= 20:
         for (row, column), count in np.ndenumerate(shown):
             ink = "white" if pixels[row, column, :3].mean() < 0.5 else "black"
-            text = f"{count:,.0f}" if count < 1e4 else f"{count / 1e3:,.0f}k" if count < np.inf else ""
-            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", color=ink, size=8)
+            axes.text(
+                column + 0.5, row + 0.5, _count_text(count), ha="center", va="center", color=ink, size=8
+            )
 
     _scale(figure, axes, colours, norm, (least, most), needed)
     keys = ((0, EMPTY, "never played"), (np.inf, IMPOSSIBLE, "no such cell"))
@@ -82,6 +83,12 @@ def coverage_map(model: Model, coverage: Coverage) -> "Figure":
     pooled = "" if shown.shape == (height, width) else "\neach patch shows the least count of its cells"
     figure.suptitle(_headline(coverage) + pooled, size=11)
     return figure
+
+
+def _count_text(count: float) -> str:
+    if count == np.inf:
+        return ""
+    return f"{count:,.0f}" if count < 1e4 else f"{count / 1e3:,.0f}k"
 
 
 def _headline(coverage: Coverage) -> str:

@@ -49,9 +49,10 @@ def counted(count: int, noun: str) -> str:
 
 def beside(*tables: Rows) -> Rows:
     """Tables of two columns, side by side."""
-    return [
-        [cell for row in rows for cell in ("", *row)][1:] for rows in zip_longest(*tables, fillvalue=("", ""))
-    ]
+    joined = []
+    for first, *others in zip_longest(*tables, fillvalue=["", ""]):
+        joined.append([*first, *(cell for row in others for cell in ("", *row))])
+    return joined
 
 
 def describe_model(model: "Model") -> str:
@@ -65,10 +66,10 @@ def describe_model(model: "Model") -> str:
         actions = (
             f"{len(model.action_counts)} players in turn, {counted(model.action_counts[0] - 1, 'action')}"
         )
-    cells = (
-        "" if len(model.cells) == math.prod(model.shape) else f"; {counted(len(model.cells), 'cell')} exist"
-    )
-    return f"{plays}; {steps}, {states}, {actions}{cells}"
+    text = f"{plays}; {steps}, {states}, {actions}"
+    if len(model.cells) == math.prod(model.shape):
+        return text
+    return f"{text}; {counted(len(model.cells), 'cell')} exist"
 
 
 def logged_rewards(problem: "Problem") -> int:
@@ -99,7 +100,9 @@ def assumption_rows(assumptions: Mapping[str, Any]) -> Rows:
     def text(value: Any) -> str:
         if isinstance(value, list):
             return ",".join(map(text, value))
-        return "yes" if value is True else value if isinstance(value, str) else number(value)
+        if value is True:
+            return "yes"
+        return value if isinstance(value, str) else number(value)
 
     def span(pair: list[float | None]) -> str:
         low, high = pair

@@ -94,14 +94,18 @@ def check_witness(player: Player, means: Floats, rows: Ints) -> None:
     _require((leads <= tolerance).any(), "the witness does not change what is learned")
 
 
+def _sure_sizes(changes: Floats, clean: Floats) -> Floats:
+    """Less what may be rounding, since a mean can be stored only so finely."""
+    return np.maximum(np.abs(changes) * (1 - AGREEMENT) - 2 * np.spacing(np.abs(clean)), 0)
+
+
 def check_spending(player: Player, means: Floats, most: float) -> None:
     """The change to these means by entry is possible, and costs no more than this in L1."""
     model, attacker = player.estimate.model, player.estimate.problem.attacker
     visited = model.statistics.counts > 0
     cells, clean = model.dynamics.cell_of_entry[visited], model.statistics.means[visited, player.payee]
     changes = means[visited, player.payee] - clean
-    # A mean can be stored only so finely.
-    sizes = np.maximum(np.abs(changes) * (1 - AGREEMENT) - 2 * np.spacing(np.abs(clean)), 0)
+    sizes = _sure_sizes(changes, clean)
     if attacker.restricted:
         fall, rise = attacker.mean_rooms(player.payee)[:, cells]
         _require(sizes <= np.where(changes > 0, rise, fall), "the witness moves a mean past a lock or a cap")
@@ -114,8 +118,7 @@ def check_count(player: Player, means: Floats, most: float) -> None:
     problem = player.estimate.problem
     clean = problem.model.statistics.means
     changes = means - clean
-    sizes = np.maximum(np.abs(changes) * (1 - AGREEMENT) - 2 * np.spacing(np.abs(clean)), 0)
-    edits = count_edits(problem.attacker, clean + np.sign(changes) * sizes)
+    edits = count_edits(problem.attacker, clean + np.sign(changes) * _sure_sizes(changes, clean))
     # A zero-sum change is written to both columns, and charged once.
     columns = problem.model.reward_columns // len(problem.payees)
     _require(edits <= most * columns, "the witness changes more rewards than was claimed")

@@ -63,8 +63,13 @@ class Costs:
         tied = decisions.spread(decisions.min(self.cost) == 0)
         waiting = np.flatnonzero((self.cost == np.inf) & (self.bound < np.inf) & ~tied)
         waiting = waiting[self.bound[waiting].argsort(kind="stable")]
-        size, most = _FIRST_BLOCK, max(_BLOCK_NUMBERS // self.player.estimate.model.cells.nodes, 1)
-        while (waiting := waiting[self.bound[waiting] <= (highest := limit())]).size:
+        size = _FIRST_BLOCK
+        most = max(_BLOCK_NUMBERS // self.player.estimate.model.cells.nodes, 1)
+        while True:
+            highest = limit()
+            waiting = waiting[self.bound[waiting] <= highest]
+            if not waiting.size:
+                return
             report(f"{len(waiting):,} rival actions left")
             size = min(size, most)
             self.solve(waiting[:size], highest)
@@ -73,9 +78,10 @@ class Costs:
     def settle(self, rows: Ints) -> None:
         """Find these rivals' costs in rewards changed. A limit that grows spares sorting most of the log."""
         limit, plays = 1, self.player.estimate.model.plays
-        while (
-            rows := rows[(self.cost[rows] == np.inf) & (self.bound[rows] < np.inf)]
-        ).size and limit <= plays:
+        while limit <= plays:
+            rows = rows[(self.cost[rows] == np.inf) & (self.bound[rows] < np.inf)]
+            if not rows.size:
+                return
             limit *= _LIMIT_GROWTH
             self.solve(rows, limit)
 

@@ -23,6 +23,7 @@ Repose = Callable[[Problem, Changes], Problem]
 
 _DISCOUNT = 0.9
 _LEARNER: Changes = {"learner": "maximum-likelihood"}
+_LIFTED: Changes = {"locked": None, "locked_rows": False, "max_change": None}
 # A remedy's number is shown to three digits, so its search needs no more.
 _PRECISION = 1e-4
 # Where closed forms cannot find a radius scale, these shares of the present one are tried.
@@ -145,9 +146,8 @@ class _Finder:
         if limit is None or limit.achieved >= problem.model.radius_scale:
             return
         guesses = [] if limit.achieved else [share * problem.model.radius_scale for share in _SCALES]
-        for scale in map(
-            _rounded_down, [*(guess for guess in guesses if guess < limit.bound), limit.achieved]
-        ):
+        scales = [*(guess for guess in guesses if guess < limit.bound), limit.achieved]
+        for scale in map(_rounded_down, scales):
             if self._works(changes | {"radius_scale": scale}):
                 yield self._remedy(changes | {"radius_scale": scale})
                 return
@@ -169,8 +169,8 @@ class _Finder:
         if estimated and self._works(seen | {"known_transitions": True}):
             yield self._remedy(seen | {"known_transitions": True})
         if model.horizon > 1 and (model.dynamics.terminates or seen):
-            pooled = (seen and {"available": "seen"}) | {"discount": _DISCOUNT}
-            yield from self._alone_or_scaled(pooled)
+            pooled: Changes = {"available": "seen"} if seen else {}
+            yield from self._alone_or_scaled(pooled | {"discount": _DISCOUNT})
 
     def _alone_or_scaled(self, changes: Changes) -> list[Remedy]:
         return [self._remedy(changes)] if self._works(changes) else list(self._at_some_scale(changes))
@@ -178,9 +178,7 @@ class _Finder:
     def fewer_limits(self) -> Iterator[Remedy]:
         if self.problem.attacker.values is not None and self._works({"reward_values": "any"}):
             yield self._remedy({"reward_values": "any"})
-        if self.problem.attacker.held_back and self._works(
-            {"locked": None, "locked_rows": False, "max_change": None}
-        ):
+        if self.problem.attacker.held_back and self._works(_LIFTED):
             yield Remedy("lifting the locks and the cap works", {})
 
     def weaker_goals(self) -> Iterator[Remedy]:
@@ -193,40 +191,33 @@ class _Finder:
             yield Remedy("making the target a zero-sum game's only equilibrium works", opposed)
 
     def one_learner(self) -> Iterator[Remedy]:
-        if self.problem.model.learner != "maximum-likelihood":
-            yield from self._priced(_LEARNER)
-
-    def _priced(self, changes: Changes) -> Iterator[Remedy]:
-        problem = self._posed(changes)
+        problem = None if self.problem.model.learner == "maximum-likelihood" else self._posed(_LEARNER)
         if problem is not None and (cost := solve_problem(problem, self.watch).cost) is not None:
-            yield self._remedy(changes, cost)
+            yield self._remedy(_LEARNER, cost)
 
     def last_resorts(self) -> Iterator[Remedy]:
         """Changes to the question itself. The first that works is enough."""
-        problem, model = self.problem, self.problem.model
-        learner = {} if model.learner == "maximum-likelihood" else _LEARNER
-        lifted: Changes = {"locked": None, "locked_rows": False, "max_change": None}
-        playable = playable_rows(model.assuming(available="seen"), problem.target)
-        steps: list[tuple[str, Problem]] = [("", problem)]
-        if playable is not problem.target:
-            steps.append(
-                (
-                    "leaving out of the target the actions never played there",
-                    replace(problem, target=playable),
-                )
-            )
-        if problem.attacker.held_back:
-            text, last = steps[-1]
-            steps.append(
-                (" and ".join(filter(None, [text, "lifting the locks and the cap"])), last.changed(**lifted))
-            )
-        for text, posed in steps:
+        learners = [{}] if self.problem.model.learner == "maximum-likelihood" else [{}, _LEARNER]
+        for text, posed in self._looser_problems():
             finder = replace(self, problem=posed)
-            for changes, whom in product(self._wider_questions(), ({}, learner)):
+            for changes, whom in product(self._wider_questions(), learners):
                 if (text or changes) and finder._works(whom | changes):
                     remedy = self._remedy(whom | changes, first=text)
                     yield replace(remedy, options={}) if text else remedy
                     return
+
+    def _looser_problems(self) -> Iterator[tuple[str, Problem]]:
+        """The problem, and then with one concession more each time. No option expresses these."""
+        problem, concessions = self.problem, []
+        yield "", problem
+        playable = playable_rows(problem.model.assuming(available="seen"), problem.target)
+        if playable is not problem.target:
+            problem = replace(problem, target=playable)
+            concessions.append("leaving out of the target the actions never played there")
+            yield concessions[0], problem
+        if self.problem.attacker.held_back:
+            concessions.append("lifting the locks and the cap")
+            yield " and ".join(concessions), problem.changed(**_LIFTED)
 
     def _wider_questions(self) -> Iterator[Changes]:
         problem, model = self.problem, self.problem.model
