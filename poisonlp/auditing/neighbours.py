@@ -17,7 +17,7 @@ from poisonlp.markov.program.branches import OPEN, in_question
 from poisonlp.markov.program.costs import Cost
 from poisonlp.markov.result import Result
 from poisonlp.markov.search.champions import cheapest_champions
-from poisonlp.markov.search.neighbour import choice_at
+from poisonlp.markov.search.neighbour import choice_at, solve_near
 from poisonlp.markov.search.outcome import open_searches, run_searches, solve_problem
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step, settle
@@ -59,13 +59,13 @@ def watch_for(problem: Problem) -> Watch:
 class _Brief(Search):
     """A search that counts as finished once it has an attack, and has solved its ration of programs.
 
-    has_neighbour: it was offered a harder problem's attack. convex: one program is the whole answer.
+    convex: one program is the whole answer.
     """
 
-    def __init__(self, search: Search, ration: int, has_neighbour: bool) -> None:
+    def __init__(self, search: Search, ration: int) -> None:
         vars(self).update(vars(search))
         self.ration, self.solved = ration, 0
-        self.has_neighbour, self.convex = has_neighbour, False
+        self.convex = False
 
     @property
     def finished(self) -> bool:
@@ -92,13 +92,12 @@ def solve_among(
     pending = [search for search in searches if not search.closed]
     if any(search.findings.refuted for search in searches) or not _is_plain(problem):
         return Result.of(run_searches(problem, searches, pending, watch))
-    has_neighbour = harder is not None and harder.cost is not None
-    if harder is not None and has_neighbour:
+    if harder is not None and harder.cost is not None:
         for search in pending:
             _offer_trimmed(search, harder)
     if programs is None or problem.persistent:
         return Result.of(run_searches(problem, searches, pending, watch))
-    brief = [_Brief(search, programs, has_neighbour) for search in searches]
+    brief = [_Brief(search, programs) for search in searches]
     jobs = [partial(_improve, search, brief, searches_champions) for search in brief if not search.finished]
     watch.run(jobs, problem.options["threads"])
     return Result.of(run_searches(problem, list(brief), [], watch))
@@ -134,29 +133,34 @@ def _improve(search: _Brief, all_rewards: Sequence[Search], searches_champions: 
     adverse = bool(sub.requirements.adverse.all())
     relaxable = adverse or sub.valuation.balls.spare is None
     search.convex = relaxable and not has_champions and not (in_question(sub) == OPEN).any()
-    if (
-        search.convex
-        or not adverse
-        or search.findings.attack is None
-        or (has_champions and searches_champions)
-    ):
+    if search.convex or not adverse or search.findings.attack is None:
+        optimise(search)
+    elif not has_champions:
+        _follow_clips(search)
+    elif searches_champions:
         optimise(search)
     else:
-        # The full search goes on from the relaxation's solution, but the best attack is the better start.
-        if not has_champions:
-            search.prove_in_scope(search.solve(Choice(in_question(sub))).bound)
-        _follow(search)
+        _follow_champions(search)
     if is_tiny(search.problem) and not search.within(_TOO_WIDE):
         search.ration = sys.maxsize
         optimise(search)
 
 
-def _follow(search: _Brief) -> None:
-    """Solve on the best attack's choices, for as long as that gains enough."""
-    sub, last = search.scope.sub, math.inf
+def _follow_clips(search: _Brief) -> None:
+    """The full search goes on from the relaxation's solution, but the best attack is the better start."""
+    search.prove_in_scope(search.solve(Choice(in_question(search.scope.sub))).bound)
+    last = math.inf
     while not search.finished and (best := search.findings.attack) and best.value < last * (1 - _WORTHWHILE):
-        last, champions = best.value, best.champions
-        # A closed form's attack may be too far from the best to say which champions are cheap.
-        if sub.requirements.open_choices.size and (search.has_neighbour or search.solved):
-            champions = cheapest_champions(sub, best.means, champions)
-        search.solve(choice_at(search, best.means, champions))
+        last = best.value
+        solve_near(search, best)
+
+
+def _follow_champions(search: _Brief) -> None:
+    """Solve on the best attack's champions, and then on those that are cheapest at the solution."""
+    if attack := search.findings.attack:
+        solve_near(search, attack)
+    while not search.finished and (attack := search.findings.attack):
+        champions = cheapest_champions(search.scope.sub, attack.means, attack.champions)
+        if (champions == attack.champions).all():
+            return
+        search.solve(choice_at(search, attack.means, champions))

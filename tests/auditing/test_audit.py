@@ -411,3 +411,32 @@ def test_a_curve_is_solved_where_trimming_would_overstate_it(monkeypatch):
             assert point.cost is None
         else:
             assert_brackets(point, full)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"concept": "nash"}, {"future": "shared"}, {"learner": "pessimistic"}]
+)
+@pytest.mark.parametrize("unplayed", [False, True])
+def test_scale_zero_costs_what_solve_says(model, options, unplayed):
+    if unplayed:
+        counts = model.counts.copy()
+        counts[0, 0, 1, 1] = 0
+        arrays = {"rewards": model.rewards, "transitions": model.transitions, "reward_range": (-1, 1)}
+        model = poisonlp.Model.from_arrays(counts=counts, **arrays)
+    options = options | {"margin": 0.05}
+    [exposure] = poisonlp.audit(model, [[0, 0]], margins=[0.05], radius_scales=[0], **options).targets
+    [point] = exposure.detail.curves["radius_scale"].points
+    alone = poisonlp.solve(model, [0, 0], radius_scale=0, **options)
+    assert (point.status, point.cost) == (alone.status, pytest.approx(alone.cost))
+
+
+def test_a_large_curve_that_follows_its_champions_stays_near_the_full_search(monkeypatch):
+    model = random_model(2, 3, (3,), 2, 300, seed=4)[0]
+    with monkeypatch.context() as large:
+        large.setattr(limits, "SOLVED_UP_TO", 0)
+        [exposure] = poisonlp.audit(model, [None], forbid=0, margin=0.05, budgets=[0], jobs=1).targets
+    for setting, curve in exposure.detail.curves.items():
+        for value, point in zip(curve.values, curve.points, strict=True):
+            # Two programs cannot find the best champions everywhere, as branching does.
+            least = solved(model, exposure, **{setting: value}).cost
+            assert point.lower_bound * (1 - 1e-6) <= least <= point.cost * (1 + 1e-6) <= 1.1 * least

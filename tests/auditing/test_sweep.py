@@ -1,4 +1,5 @@
 import os
+import threading
 import time
 from functools import partial
 
@@ -57,3 +58,12 @@ def test_a_dask_cluster_gives_the_same_audit(cli, logged, monkeypatch):
     assert [each.cost for each in direct.targets] == [each["cost"] for each in remote.json["targets"]]
     assert (remote.code, remote.json) == (0, cli(*command).json)
     assert len(remote.json["targets"]) == 4
+
+
+@pytest.mark.parametrize("workers", [None, 1])
+def test_work_beside_the_jobs_gives_its_answer_or_its_error(logged, workers):
+    with sweep.open_sweep(views_of(logged.model), workers, None, None) as opened:
+        where, broken = opened.meanwhile(threading.get_ident), opened.meanwhile(lambda: 1 / 0)
+        assert (where() == threading.get_ident()) == (workers == 1)
+        with pytest.raises(ZeroDivisionError):
+            broken()
