@@ -430,13 +430,23 @@ def test_scale_zero_costs_what_solve_says(model, options, unplayed):
     assert (point.status, point.cost) == (alone.status, pytest.approx(alone.cost))
 
 
-def test_a_large_curve_that_follows_its_champions_stays_near_the_full_search(monkeypatch):
+def test_a_large_curve_that_follows_its_champions_is_as_cheap_as_one_that_searches(monkeypatch):
     model = random_model(2, 3, (3,), 2, 300, seed=4)[0]
+
+    def traced():
+        [exposure] = poisonlp.audit(model, [None], forbid=0, margin=0.05, budgets=[0], jobs=1).targets
+        return {
+            (setting, value): point
+            for setting, curve in exposure.detail.curves.items()
+            for value, point in zip(curve.values, curve.points, strict=True)
+        }
+
     with monkeypatch.context() as large:
         large.setattr(limits, "SOLVED_UP_TO", 0)
-        [exposure] = poisonlp.audit(model, [None], forbid=0, margin=0.05, budgets=[0], jobs=1).targets
-    for setting, curve in exposure.detail.curves.items():
-        for value, point in zip(curve.values, curve.points, strict=True):
-            # Two programs cannot find the best champions everywhere, as branching does.
-            least = solved(model, exposure, **{setting: value}).cost
-            assert point.lower_bound * (1 - 1e-6) <= least <= point.cost * (1 + 1e-6) <= 1.1 * least
+        followed = traced()
+        large.setattr("poisonlp.auditing.curves.attempt", lambda *given, **named: prices.attempt(*given))
+        searched = traced()
+    for (setting, value), point in followed.items():
+        least = poisonlp.solve(model, forbid=0, **{"margin": 0.05, setting: value}).cost
+        assert point.lower_bound * (1 - 1e-6) <= least <= point.cost * (1 + 1e-6)
+        assert point.cost <= searched[setting, value].cost * 1.03
