@@ -60,6 +60,7 @@ class RobustProgram:
     defines: by row, the shared variable that it bounds from below, with a factor of -1. If none, -1.
     averaging: its rows average many local variables. They may tie many rows together, and the caller has no
     way to finish a point that is not yet exact.
+    cyclic: the defined variables may depend on each other in circles.
     """
 
     cost: Floats
@@ -76,6 +77,7 @@ class RobustProgram:
     defines: Ints
     terms: Terms
     averaging: bool = False
+    cyclic: bool = False
 
     @property
     def shared(self) -> int:

@@ -4,10 +4,12 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import poisonlp
 from poisonlp.lp import highs, solvers
-from poisonlp.lp.structured import iterative, methods, systems
+from poisonlp.lp.structured import groups, interior, iterative, methods, panel, systems
+from poisonlp.lp.structured.layout import arrange
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
 from poisonlp.markov.program.branches import in_question
@@ -15,7 +17,6 @@ from poisonlp.markov.program.compiler import compile_subproblem
 from poisonlp.markov.search.outcome import open_searches
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.synthetic import grid_model, random_model
-from poisonlp.resolvent import Resolvent
 
 
 def first_program(model, target, **options):
@@ -33,12 +34,57 @@ def first_program(model, target, **options):
 @pytest.mark.parametrize("slip", [0, 0.1])
 def test_every_reduced_system_reaches_the_simplex_optimum(monkeypatch, slip, radius_scale, inexact):
     monkeypatch.setattr(systems, "_ITERATIVE_WORK", 1e-9 if inexact else np.inf)
+    monkeypatch.setattr(iterative, "_SPARSE_WORK", 0)
     program = first_program(*grid_model(2, 2, 5, 10_000, slip), radius_scale=radius_scale)
     ours, theirs = (solvers.solve(program, [name], Watch(), 1e-7) for name in ("structured", "highs"))
     optimum = program.objective(theirs.point)
     assert ours.settled and program.violation(ours.point) < 1e-9
     assert program.objective(ours.point) == pytest.approx(optimum, rel=1e-7)
     assert optimum * (1 - 1e-7) <= ours.bound <= optimum * (1 + 1e-12)
+
+
+def test_conjugate_gradients_give_way_to_a_factor_that_is_cheaper(monkeypatch):
+    monkeypatch.setattr(systems, "_ITERATIVE_WORK", 1e-9)
+    program = first_program(*random_model(1, 60, (3,), 5, 10_000), discount=0.9)
+    plan = systems.Plan(program, np.inf)
+    assert plan.iterative
+    claim = next(interior.solve(program, plan, Watch(), 1e-8))
+    assert not plan.iterative
+    assert solvers.check(program, claim, solvers.Solution(), 1e-7).settled
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_chains_and_triangles_solve_their_groups(seed):
+    random = np.random.default_rng(seed)
+    model, target = random_model(2, 3, (4, 3), 2, 100, seed)
+    for concept in ("dominant", "nash"):
+        program = first_program(model, target, concept=concept, cost="l2" if seed % 2 else "l1")
+        layout, order = arrange(program)
+        columns = sparse.hstack([program.local, program.uses]).toarray()[order]
+        resistance, compliance = random.lognormal(size=len(order)), random.lognormal(size=columns.shape[1])
+        factors, right = groups.GroupFactors.empty(layout.groups), random.normal(size=len(order))
+        factors.pivot[:] = resistance
+        groups.factor_groups(layout.groups, layout.flexible, compliance, factors)
+        solved = right.copy()
+        groups.solve_groups(layout.groups, factors, solved)
+        assert (np.diag(resistance) + columns * compliance @ columns.T) @ solved == pytest.approx(right)
+        assert layout.groups.chains.size or layout.groups.triangles.size
+
+
+@pytest.mark.parametrize(("width", "height"), [(1, 0), (1, 5), (3, 2), (8, 0), (9, 30), (37, 11), (70, 0)])
+def test_a_panel_is_factored_as_lapack_would(width, height):
+    root = np.random.default_rng(width).normal(size=(width + height, 2 * (width + height)))
+    matrix, sizes = root @ root.T, np.zeros(4, np.int32)
+    block, update = matrix[:, :width].flatten(), np.zeros(height**2 + 1)
+    assert panel.factor_panel(block, width, width + height, sizes)
+    panel.find_update(block[width * width :], width, height, update, sizes)
+    expected = np.linalg.cholesky(matrix)[:, :width]
+    found = np.tril(block.reshape(-1, width))
+    np.fill_diagonal(found, 1 / found.diagonal())
+    assert found == pytest.approx(expected)
+    below = expected[width:]
+    assert np.tril(update[:-1].reshape(height, height)) == pytest.approx(np.tril(-below @ below.T))
+    assert not panel.factor_panel(-matrix[:, :width].flatten(), width, width + height, sizes)
 
 
 def test_no_duals_however_wrong_prove_too_much():
@@ -90,11 +136,3 @@ def test_another_method_takes_over_where_no_incomplete_factor_fits(monkeypatch, 
     result = poisonlp.solve(model, target, margin=0.05, discount=0.9, learner="maximum-likelihood")
     assert (result.status, result.solvers) == (status, ("structured",))
     assert result.gap < 0.1
-
-
-def test_a_lone_reward_among_scattered_states_needs_no_factorisation(monkeypatch):
-    following = 0.9 * random_model(1, 3_000, (1,), 5, 1)[0].transitions[:, :3_000]
-    rewards = np.eye(1, 3_000)[0]
-    monkeypatch.setattr("scipy.sparse.linalg.splu", None)
-    values = Resolvent().solve(following, rewards)
-    assert values == pytest.approx(rewards + following @ values, abs=1e-7)

@@ -9,10 +9,12 @@ import pytest
 from poisonlp import Model, ProofError, solve, verify
 from poisonlp.lp.balls import Balls
 from poisonlp.lp.robust import RobustProgram
+from poisonlp.markov.problem import Problem
 from poisonlp.markov.program import valuation
 from poisonlp.markov.synthetic import random_model
 from poisonlp.markov.verify.expectation import balls_by_step
 from poisonlp.markov.verify.iteration import Iteration
+from poisonlp.markov.verify.judge import WarmStart
 from poisonlp.segments import Segments
 from tests.markov.oracle import player_cost, random_case, random_program
 
@@ -75,6 +77,17 @@ def test_an_iteration_that_runs_out_is_an_error(monkeypatch):
     monkeypatch.setattr(Iteration.solve, "__defaults__", (1, None))
     with pytest.raises(ProofError, match="did not settle"):
         verify(*random_case(1, 1, 4, (2,), discount=0.9))
+
+
+@pytest.mark.parametrize("size", [0, 1, 1e12, np.nan])
+@pytest.mark.parametrize("seed", range(4))
+def test_no_warm_start_however_wrong_changes_a_verdict(seed, size):
+    model, target = random_model(1, 6, (2, 2), 3, 400, seed)
+    problem = Problem.pose(model, target, margin=0.05, discount=0.9)
+    guesses = list(size * np.random.default_rng(seed).normal(size=(2, 7)))
+    means = problem.model.means(0)
+    cold, warm = (problem.judge.assess(0, means, start=start) for start in (None, WarmStart(floors=guesses)))
+    assert (warm.holds, warm.gap) == (cold.holds, pytest.approx(cold.gap, abs=1e-12))
 
 
 def halved(rows, successor, mass, spare):

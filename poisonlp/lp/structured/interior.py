@@ -78,7 +78,7 @@ class _Method:
         self.residuals = Residuals(np.empty(rows), np.empty(len(self.iterate.point)))
         self.factors = elimination.allocate(self.layout, pairs)
         self._centre()
-        self.system = plan.system(watch)
+        self.plan, self.system = plan, plan.system(watch)
         self.shift, self.row_regularisation, self.iterations = LEAST_SHIFT, ROW_REGULARISATION, 0
         self.right = np.empty(pairs)
         self.correctors = MANY_CORRECTORS if plan.work > DEAR_FACTOR * pairs else FEW_CORRECTORS
@@ -136,6 +136,7 @@ class _Method:
         elimination.factor(
             self.layout, self.factors, self.iterate, LOCAL_REGULARISATION, self.row_regularisation
         )
+        self.system = self.plan.system(self.watch, self.system)
         while self.shift < MOST_SHIFT and not self.watch.expired:
             if self.system.factorise(self.factors, SHARED_REGULARISATION, self.shift):
                 return True

@@ -23,6 +23,8 @@ from poisonlp.lp.watch import Watch
 MAX_STEPS = 400
 ENTRIES_PER_VARIABLE = 400
 _SAMPLES = 6
+# One sparse operation takes as long as this many dense ones.
+_SPARSE_WORK = 100
 
 
 class _Factor(NamedTuple):
@@ -61,6 +63,15 @@ class IterativeSystem:
         self.threshold, self.random = 3e-2, np.random.default_rng(0)
         self.steps, self.factor_work = 0, 1
 
+    @property
+    def work(self) -> float:
+        """Of the last factor and the solves with it, in dense operations."""
+        return _SPARSE_WORK * (self.factor_work + 2 * self._solving_work)
+
+    @property
+    def _solving_work(self) -> int:
+        return self.steps * (len(self.values) + int(self.factor.start[0, -1]))
+
     def factorise(self, factors: Factors, regularisation: float, shift: float) -> bool:
         assemble_schur(self.layout, factors, self.addresses, regularisation, self.values)
         self.values[self.start[:-1]] *= 1 + shift
@@ -72,7 +83,7 @@ class IterativeSystem:
         else:
             self.spread = self.values[self.start[:-1]] ** -0.5
         # A finer factor saves steps, so the threshold moves to balance the two kinds of work.
-        balance = self.steps * (len(self.values) + self.factor.start[0, -1]) / self.factor_work
+        balance = self._solving_work / self.factor_work
         finer = balance > 2 or self.steps > 2 * MAX_STEPS
         self.threshold = min(self.threshold * (0.3 if finer else 2 if balance < 0.5 else 1), 3e-2)
         matrix = self.start, self.index, self.values

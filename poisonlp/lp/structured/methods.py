@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from poisonlp.lp.program import Claim
 from poisonlp.lp.robust import RobustProgram
 from poisonlp.lp.structured import interior
-from poisonlp.lp.structured.systems import Plan
+from poisonlp.lp.structured.systems import MOST_WORK, Plan
 from poisonlp.lp.watch import Watch
 
-# In dense operations: a first-order solve for each nonzero, and the most that one interior step may take.
-_FIRST_ORDER_WORK, MOST_WORK = 60_000, 5e11
+# A first-order solve takes this many dense operations for each nonzero. In a cyclic program, each of its
+# steps has to iterate for the defined variables.
+_FIRST_ORDER_WORK, _CYCLIC_FIRST_ORDER_WORK = 60_000, 200_000
 _INTERIOR_STEPS = 15
 # A general solver would need minutes for factors of this much work.
 _HOPELESS_WORK = 2e10
@@ -27,14 +28,16 @@ def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
     linear = not program.curvature.any()
     ceiling = MOST_WORK if linear else math.inf
     # The first-order method fails where transitions mix slowly, so it must be cheap enough to waste.
-    worth_trying = min(2 * _FIRST_ORDER_WORK * program.size / _INTERIOR_STEPS, ceiling)
-    first_ceiling = worth_trying if linear and gap >= _LOOSE_GAP else ceiling
-    plan = Plan(program, first_ceiling)
-    first_order_leads = plan.work > first_ceiling
+    worth_trying = math.inf
+    if linear and gap >= _LOOSE_GAP:
+        by_nonzero = _CYCLIC_FIRST_ORDER_WORK if program.cyclic else _FIRST_ORDER_WORK
+        worth_trying = 2 * by_nonzero * program.size / _INTERIOR_STEPS
+    plan = Plan(program, min(worth_trying, ceiling))
+    first_order_leads = plan.work > ceiling or plan.likely_work > worth_trying
     if first_order_leads:
         del plan
         yield from _first_order(program, watch, gap)
-        if first_ceiling == ceiling or watch.expired or (plan := Plan(program, ceiling)).work > ceiling:
+        if watch.expired or (plan := Plan(program, ceiling)).work > ceiling:
             yield Claim(final=True)
             return
     yield from interior.solve(program, plan, watch, _interior_gap(program, gap))

@@ -1,5 +1,6 @@
 """Chooses how the reduced system is solved, from the work that each method would take."""
 
+import math
 from typing import Protocol
 
 from poisonlp.arrays import Floats
@@ -13,6 +14,8 @@ from poisonlp.lp.watch import Watch
 
 # An iteration by conjugate gradients costs about this many dense operations for each entry of the matrix.
 _ITERATIVE_WORK = 5_000
+# The most dense operations that one step may take.
+MOST_WORK = 5e11
 
 
 class System(Protocol):
@@ -35,10 +38,23 @@ class Plan:
         self.iterative = self.ordering.work > iterative_work > 0
         self.work = min(self.ordering.work, iterative_work)
 
+    @property
+    def likely_work(self) -> float:
+        """Conjugate gradients start at their predicted work, and may end at the exact factor's."""
+        return math.sqrt(self.work * self.ordering.work)
+
     def factor_exactly(self) -> None:
         self.iterative, self.work = False, self.ordering.work
 
-    def system(self, watch: Watch) -> System:
+    def system(self, watch: Watch, last: System | None = None) -> System:
+        """The one for the next step.
+
+        Conjugate gradients grow dearer, and give way once a factor is cheaper.
+        """
+        if isinstance(last, IterativeSystem) and self.ordering.work < min(last.work, MOST_WORK):
+            self.factor_exactly()
+        elif last is not None:
+            return last
         if self.iterative:
             return IterativeSystem(self.layout, self.support, watch)
         return CholeskySystem(self.layout, self.support, self.ordering, watch)

@@ -116,6 +116,7 @@ class Draft:
             dual_guess=np.append(skeleton.dual_guess, np.ones(added)),
             defines=np.pad(skeleton.defines, (0, added), constant_values=-1),
             terms=terms,
+            cyclic=self.sub.problem.model.discount is not None,
         )
         highest = program.highest_rows()
         # A row that can never bind is as good with a small slack as with a vast one.
