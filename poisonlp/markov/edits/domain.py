@@ -92,7 +92,7 @@ class Domain:
     def totals(self, cells: Ints, means: Floats) -> Floats:
         return self.counts[cells] * (means - self.origin[cells])
 
-    def _means(self, cells: Ints, totals: Floats) -> Floats:
+    def means(self, cells: Ints, totals: Floats) -> Floats:
         return self.origin[cells] + totals / self.counts[cells]
 
     def rounded(self, cells: Ints, means: Floats, direction: int) -> Floats:
@@ -101,11 +101,11 @@ class Domain:
             return means
         totals = self.totals(cells, means - direction * self.slack[cells])
         if self.swapper:
-            return self._means(
+            return self.means(
                 cells, self.sign * self.swapper.rounded(cells, self.sign * totals, self.sign * direction)
             )
         step = direction * self.values.least_step
-        return self._means(cells, step * np.ceil(totals / step))
+        return self.means(cells, step * np.ceil(totals / step))
 
     def nearest(self, means: Floats) -> Floats:
         """By cell: the valid mean that is nearest. One that is a hair past a rung goes back to it."""
@@ -130,11 +130,11 @@ class Domain:
         cells = np.arange(len(means))
         swaps = self.swapper.swaps(self.sign * self.totals(cells, means))
         totals = sums_by(swaps.cell, swaps.copies * (swaps.new - swaps.old), len(cells))
-        return self._means(cells, self.sign * totals)
+        return self.means(cells, self.sign * totals)
 
     def rungs(self, cells: Ints, means: Floats, more: int) -> Floats:
         """The farthest means that as many edits reach (`more` is 1), or one edit fewer (0)."""
-        return self._means(cells, self._by_ladder(cells, means, more))
+        return self.means(cells, self._by_ladder(cells, means, more))
 
     def _by_ladder(self, cells: Ints, means: Floats, more: int | None) -> Floats:
         """The signed total at a rung or, with None, the number of edits."""

@@ -9,14 +9,17 @@ import numpy as np
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.edits.attacker import Attacker
-from poisonlp.markov.edits.tally import merged
+from poisonlp.markov.edits.tally import tally
 from poisonlp.segments import Segments
 
-# Past this many groups, nearly equal rooms share one, so that memory does not grow with the log.
-MAX_GROUPS = 1 << 19
+# Past this many rewards, and a few for each cell, nearly equal rooms share a group. So memory does not grow
+# with the log.
+MAX_GROUPS, _LEAST_BINS = 1 << 19, 16
+_FAR_ROOM = 64
 # Unlimited room stands at this size, which is far past any reward.
 _UNLIMITED = 1e150
-_FLOAT_DIGITS = 53
+# A group's rooms are equal if their mean is within this share of the greatest.
+_EQUAL = 1e-12
 
 
 class Place(NamedTuple):
@@ -49,36 +52,47 @@ class Ladder:
     def of(cls, attacker: Attacker, payee: int, direction: int) -> Self:
         """`direction` is 1 (up) or -1 (down), in the user's sign."""
 
+        model = attacker.goal.model
+        cells, reward_range = len(model.cells), attacker.goal.reward_range[payee]
+
         def rooms_of(rewards: Floats) -> Floats:
             return np.minimum(attacker.rooms(payee, rewards, direction), _UNLIMITED)
 
         parts = attacker.free_rewards(payee)
-        if attacker.values is None:
-            return cls._of_rooms((cells, rooms_of(rewards), copies) for cells, rewards, copies in parts)
-        [(cell, reward, copies)] = parts
-        assert copies is not None
-        rooms = rooms_of(reward)
-        order = np.lexsort((-rooms, cell))
-        order = order[rooms[order] > 0]
-        return cls(cell[order], copies[order], rooms[order], (copies * rooms)[order], reward[order])
+        if attacker.values is not None:
+            [(cell, reward, copies)] = parts
+            assert copies is not None
+            rooms = rooms_of(reward)
+            order = np.lexsort((-rooms, cell))
+            order = order[rooms[order] > 0]
+            return cls(cell[order], copies[order], rooms[order], (copies * rooms)[order], reward[order])
+        bins = MAX_GROUPS // cells + _LEAST_BINS
+        if model.statistics.samples is None or model.plays <= bins * cells:
+            cell, negated, copies = tally(
+                (cell, -rooms_of(rewards), copies) for cell, rewards, copies in parts
+            )
+            cell, rooms, copies = (array[negated < 0] for array in (cell, -negated, copies))
+            return cls(cell, copies, rooms, copies * rooms)
+        # Few rewards have many times the room of their cell's mean, which serves where nothing else limits
+        # it.
+        widest = np.minimum(rooms_of(reward_range).max(), _FAR_ROOM * rooms_of(model.means(payee)))
+        return cls._binned(((cell, rooms_of(rewards)) for cell, rewards, _ in parts), widest, bins)
 
     @classmethod
-    def _of_rooms(cls, parts: Iterable[tuple[Ints, Floats, Floats | None]]) -> Self:
-        cell, negated, amounts = np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 2))
-        digits = _FLOAT_DIGITS
-        for cells, rooms, copies in parts:
-            for start in range(0, len(cells), MAX_GROUPS):
-                rows = start + np.flatnonzero(rooms[start : start + MAX_GROUPS] > 0)
-                many = np.ones(len(rows)) if copies is None else copies[rows]
-                cell, negated, amounts = merged(
-                    np.r_[cell, cells[rows]],
-                    np.r_[negated, -_rounded_up(rooms[rows], digits)],
-                    np.r_[amounts, np.c_[many, many * rooms[rows]]],
-                )
-                while len(cell) > MAX_GROUPS + 16 * (cell[-1:].sum() + 1) and digits > 4:
-                    digits = min(digits - 1, 20)
-                    cell, negated, amounts = merged(cell, -_rounded_up(-negated, digits), amounts)
-        return cls(cell, amounts[:, 0], -negated, amounts[:, 1], coarse=digits < _FLOAT_DIGITS)
+    def _binned(cls, parts: Iterable[tuple[Ints, Floats]], widest: Floats, bins: int) -> Self:
+        """Each cell's rooms, from its widest down to 0, fall into this many bins of equal width."""
+        copies, total, most = np.zeros((3, len(widest) * bins))
+        density = np.divide(bins, widest, out=np.zeros(len(widest)), where=widest > 0)
+        for cells, rooms in parts:
+            from_top = (bins - rooms * density.take(cells)).clip(0, bins - 1)
+            group = cells * bins + from_top.astype(np.intp)
+            np.add.at(copies, group, np.sign(rooms))
+            np.add.at(total, group, rooms)
+            np.maximum.at(most, group, rooms)
+        group = np.flatnonzero(copies)
+        copies, total, most = copies[group], total[group], most[group]
+        coarse = bool((total < copies * most * (1 - _EQUAL)).any())
+        return cls(group // bins, copies, most, total if coarse else copies * most, coarse=coarse)
 
     def as_hopeful(self) -> Self:
         return replace(self, hopeful=True)
@@ -126,11 +140,3 @@ class Ladder:
         return self.total_before[group] + np.minimum(
             (place.used + more) * self.room[group], self.total[group]
         )
-
-
-def _rounded_up(rooms: Floats, digits: int) -> Floats:
-    """To this many binary digits."""
-    if digits == _FLOAT_DIGITS:
-        return rooms
-    fraction, exponent = np.frexp(rooms)
-    return np.ldexp(np.ceil(np.ldexp(fraction, digits)), exponent - digits)

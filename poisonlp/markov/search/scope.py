@@ -24,16 +24,12 @@ class Choice:
 
     guide: means that fix the transitions of a pessimist's losers.
     relaxed: the branches as they are in truth, if this program's prices are to prove a bound for those.
-    fixed: the means that may not move, and NaN for the others.
-    reserve: the share of what rounding could take from each comparison that is added to its margin.
     """
 
     branches: Ints
     champions: Bools | None = None
     guide: Floats | None = None
     relaxed: Ints | None = None
-    fixed: Floats | None = None
-    reserve: float = 0
 
     @property
     def key(self) -> bytes:

@@ -18,7 +18,7 @@ from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.tolerances import FAR
 from poisonlp.markov.search.closed_form import backward_pass
 from poisonlp.markov.search.findings import Attack, Findings, Prices
-from poisonlp.markov.search.rounding import Rounding, with_reserve
+from poisonlp.markov.search.rounding import Rounding
 from poisonlp.markov.search.scope import Choice, Scope
 from poisonlp.markov.verify.judge import Assessment
 
@@ -28,8 +28,6 @@ _SOLVERS_SHARE = 0.4
 _NEGLIGIBLE_PRICE = 0.1
 # Margins this close, in units, are equal.
 _MARGIN_ROUNDING = 1e-9
-# With more cells than this, the first rounding that works is kept.
-_FEW_CELLS = 1_000
 # An attack this many times cheaper than the scope expected calls for a new scope.
 _FAR_CHEAPER = 100
 
@@ -175,10 +173,6 @@ class Search:
 
     def _compile(self, choice: Choice, exact: bool = False) -> Compiled:
         sub, skeleton = self.scope.prepare(choice)
-        if choice.fixed is not None:
-            sub = sub.fixing(choice.fixed)
-        if choice.reserve:
-            skeleton = with_reserve(sub, skeleton, choice.reserve)
         return compile_subproblem(sub, skeleton, self.objective, self.scope.scale, choice.branches, exact)
 
     def _solutions(self, compiled: Compiled, gap: float) -> Iterator[Solution]:
@@ -231,8 +225,17 @@ class Search:
             else:
                 rounding = Rounding.of(compiled.sub.given(champions), means, bound_prices, prices)
                 step = replace(step, rounding=rounding)
-                attack = self._round(rounding, champions, prices)
-            if attack is None and attainable and solution.settled and solution.feasible and self.mends:
+                attack = self.offer(
+                    backward_pass(rounding.sub, rounding.targets, np.ones(len(means), bool)),
+                    champions,
+                    prices,
+                )
+                if attack is None and domain.values is None:
+                    attack = self.offer(
+                        backward_pass(rounding.sub, means, np.ones(len(means), bool)), champions, prices
+                    )
+            mendable = sound and self.mends and (domain is None or domain.values is None)
+            if attack is None and mendable and solution.settled and solution.feasible:
                 attack = self._mend(means, champions)
             best = attack if attack and attack.value < step.value else step.attack
             step = replace(step, means=means, attack=best, champions=champions)
@@ -281,16 +284,6 @@ class Search:
                 break
         return best
 
-    def _round(self, rounding: Rounding, champions: Bools | None, prices: Prices | None) -> Attack | None:
-        best = None
-        for means in rounding.attacks():
-            attack = self.offer(means, champions, prices)
-            if attack is not None and (best is None or attack.value < best.value):
-                best = attack
-            if best and len(means) > _FEW_CELLS:
-                break
-        return best
-
     def adopt(self, means: Floats, tolerance: float) -> None:
         """Offer another solver's means, mended if they fall short by no more than this."""
         domain = self.sub.domain
@@ -302,7 +295,7 @@ class Search:
 
         Solving again from them, in units of that shortfall, restores the digits.
         """
-        again = Search(L1(replace(self.sub, means=means)), self.watch, mends=False)
+        again = Search(L1(replace(self.sub, means=means, domain=None)), self.watch, mends=False)
         if not again.offer(again.sub.means) and again.unit < tolerance:
             branches = active_at(again.scope.sub, in_question(again.scope.sub), means)
             again.solve(Choice(branches, again.clean.champions if champions is None else champions), gap=0.1)

@@ -21,9 +21,9 @@ from poisonlp.markov.program.branches import (
     in_question,
     signed_bounds,
 )
+from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.search.champions import cheapest_champions, promising_challengers, sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
-from poisonlp.markov.search.rounding import Rounding
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step
 
@@ -39,10 +39,7 @@ CHAMPIONS_WORK = 3 * EXACT_WORK
 # A large search will end with a gap anyway, so its programs are solved to these.
 ROUGH_GAP, SKETCH_GAP = 1e-3, 1e-2
 SKETCHES = 6
-# Where rounding fails, the margin is widened by these shares of the most that it could take.
-RESERVES = (0.03, 0.12, 0.4, 1.0)
-# A small search then fixes these shares of the targets in turn, until its gap is this narrow.
-DIVES, WORTH_A_DIVE = (0.03, 0.12, 0.3, 0.55, 0.8), 0.01
+WORTH_POLISHING = 0.15
 # A large search solves one more program for this gain, and the relaxation if its gap is wider than this.
 WORTH_A_PROGRAM, WORTH_A_RELAXATION = 5e-4, 0.1
 # A gain below this share of the value is a solver's noise.
@@ -109,7 +106,7 @@ class _Round:
             self._search_locally()
         step = self.best or self.root
         # Where no rounding works, the best attack at hand may be many times too dear.
-        stuck = whole and step is not None and not self._round_again(step) and not self.large
+        stuck = whole and step is not None and not self._polish(step) and not self.large
         narrowed = self._narrowed()
         work = self._work(narrowed)
         if self.relaxable and not search.finished and (self.persistent or stuck or work <= EXACT_UP_TO):
@@ -235,37 +232,33 @@ class _Round:
                 champions = cheapest_champions(self.sub, step.attack.means, step.attack.champions)
             choice = self._choice_at(step.attack.means, champions)
 
-    def _round_again(self, step: Step) -> bool:
-        """Rounding fails, or is dear, where a rival can fall no further.
+    def _polish(self, step: Step) -> bool:
+        """Look for cheaper valid means near the step's. Says whether any there are an attack."""
+        search, rounding, found = self.search, step.rounding, step.attack is not None
+        # Where L and U cover all the others' play, they are far from linear in the means.
+        goal = search.problem.goal
+        if rounding is None or (goal.distrusts_future and goal.model.cells.players > 1):
+            return found
+        well_rounded = self.large and search.problem.model.discount is None
+        if step.value * (1 - (WORTH_POLISHING if well_rounded else GOOD_ENOUGH)) <= step.bound:
+            return True
+        if self._anneal(rounding.sub, rounding.anchor, step.champions, rounding.targets):
+            return True
+        if (attack := search.findings.attack) is not None:
+            self._anneal(self.sub.given(attack.champions), attack.means, attack.champions)
+        return found
 
-        Says if more programs made it work.
-        """
-        search = self.search
-        if step.means is None:
+    def _anneal(
+        self, sub: Subproblem, anchor: Floats, champions: Bools | None, start: Floats | None = None
+    ) -> bool:
+        """Without a start, the anchor is an attack."""
+        from poisonlp.markov.search.polish import Polish
+
+        search, polish = self.search, Polish(sub, anchor)
+        if search.finished or not polish.cells.size:
             return False
-        choice = self._choice_at(step.means, step.champions)
-        for reserve in RESERVES if self.sub.domain and self.sub.domain.values else ():
-            if search.finished or step.attack or step.rounding is None:
-                break
-            choice = replace(choice, reserve=reserve)
-            step = search.solve(choice, gap=self.gap)
-        if step.rounding is not None and not self.large:
-            self._dive(choice, step.rounding)
-        return step.attack is not None
-
-    def _dive(self, choice: Choice, rounding: Rounding) -> None:
-        """Fix the most influential targets first, and let a program make up for it with the others."""
-        search, fixed = self.search, np.full(len(self.sub.means), np.nan)
-        order = rounding.by_influence()
-        for share in DIVES if order.size else ():
-            if search.finished or search.within(WORTH_A_DIVE):
-                return
-            cells = order[: math.ceil(share * len(order))]
-            fixed[cells] = rounding.targets()[cells]
-            step = search.solve(replace(choice, fixed=fixed), gap=self.gap)
-            if step.rounding is None:
-                return
-            rounding = step.rounding
+        polish.anneal(anchor if start is None else start, start is None, search.watch)
+        return any(search.offer(means, champions) for means in polish.attacks())
 
     def _flip_steps(self) -> None:
         """Raising a whole step to the edge changes no earlier comparison, yet no single flip finds it."""
