@@ -61,8 +61,8 @@ def _unaided_costs(sub: Subproblem) -> Floats:
 
 
 def stepwise_bound(sub: Subproblem) -> float:
-    """On the L1 cost or the count."""
-    return float(_unaided_costs(sub).sum())
+    """On the L1 cost or the count: every column alone, with the kindest future."""
+    return float(node_costs(sub, Prospects(sub).least_gaps).sum())
 
 
 def lower_bounds(sub: Subproblem) -> dict[str, float]:

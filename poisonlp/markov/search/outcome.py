@@ -130,17 +130,19 @@ def _try_closed_forms(search: Search, wanted: bool = True) -> None:
         champions = cheapest_champions(sub, sub.means, champions)
     attack = search.offer(backward_pass(sub.given(champions)), champions)
     columns_are_exact = problem.options["cost"] in ("l1", "count") and problem.options["solver"] == "auto"
-    if attack is not None and columns_are_exact:
-        if problem.model.one_shot and not problem.goal.zero_sum and sub.domain is None:
-            search.prove(attack.value)
-        elif sub.domain is not None or requirements.open_choices.size or not requirements.adverse.all():
-            search.prove(stepwise_bound(sub))
-    elif attack is None and Prospects(sub).margin_bound() < sub.margin - 4 * sub.tie:
-        search.prove(math.inf)
-    elif attack is None:
+    if attack is None:
+        if Prospects(sub).margin_bound() < sub.margin - 4 * sub.tie:
+            search.prove(math.inf)
+            return
         champions = sturdiest_champions(sub) if requirements.open_choices.size else champions
         chosen = sub.given(champions)
         search.offer(backward_pass(chosen, extreme_attack(chosen)), champions)
+    if not columns_are_exact:
+        return
+    if attack is not None and problem.model.one_shot and not problem.goal.zero_sum and sub.domain is None:
+        search.prove(attack.value)
+    elif sub.domain is not None or requirements.open_choices.size or not requirements.adverse.all():
+        search.prove(stepwise_bound(sub))
 
 
 def _needs_no_start(sub: Subproblem) -> bool:
