@@ -49,12 +49,12 @@ def can_merge(sub: Subproblem) -> bool:
     another action would be the better champion.
     """
     requirements, definitions = sub.requirements, sub.requirements.definitions
-    if requirements.sides > 2 or sub.valuation.balls.spare is not None or requirements.open_choices.size:
+    if requirements.sides > 2 or sub.valuation.balls.spare is not None:
         return False
     if _is_certain(sub):
         return True
     defines = definitions.defines
-    if (defines[1:] == defines[:-1]).any():
+    if requirements.open_choices.size or (defines[1:] == defines[:-1]).any():
         return False
     first_cell = definitions.reads.indices[definitions.reads.indptr[:-1]] // 2
     return bool((first_cell[1:] == first_cell[:-1])[defines[1:] // 2 == defines[:-1] // 2].all())
@@ -91,7 +91,8 @@ def build_skeleton(
     rows.add_definitions(merged)
     rows.add_value_range()
     rows.add_tops()
-    rows.add_order()
+    if not merged:
+        rows.add_order()
     ahead, terms, curved, futures = _futures(sub, unit, variables, reference, guide)
 
     reads = assemble((rows.count, resting.size), *rows.reads)
@@ -198,7 +199,8 @@ class _Rows:
         if merged:
             # L's row becomes an equation, so U's row for the same cells says nothing more.
             read = definitions.reads.indices[definitions.reads.indptr[:-1]]
-            definitions = definitions.where((read % 2 == LOW) | ~self.requirements.valued[read // 2, LOW])
+            equated = np.isin(read - HIGH, read[definitions.choice == ALWAYS])
+            definitions = definitions.where((read % 2 == LOW) | ~equated)
         reads, defines = definitions.reads, definitions.defines
         # A definition carries the duals of all the comparisons before it.
         discount, steps = self.model.discount, cells.step[defines // sides]
@@ -209,7 +211,7 @@ class _Rows:
         self.reads.append((rows.repeat(np.diff(reads.indptr)), reads.indices, reads.data))
         self.on_values.append((rows, defines, -1.0))
         alone = np.bincount(defines // sides)[defines // sides] == 1
-        self.equalities.append(rows[alone | (defines % 2 == LOW)])
+        self.equalities.append(rows[(alone | (defines % 2 == LOW)) & (definitions.choice == ALWAYS)])
         own = (definitions.choice == ALWAYS) & (self.variables.factor[defines] > 0)
         self.defines.append((rows[own], self.variables.number[defines[own]]))
 
