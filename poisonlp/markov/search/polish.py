@@ -5,22 +5,21 @@ with all its effects, and annealing looks for targets that leave little of any s
 """
 
 import math
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from poisonlp.arrays import Floats, Ints
+from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.lp.program import assemble
-from poisonlp.lp.watch import Watch
 from poisonlp.markov.goal.requirements import LOW
 from poisonlp.markov.program.costs import typical
 from poisonlp.markov.program.prospects import shared_mass
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.search.annealing import Rivals, Stairs, Targets, anneal
-from poisonlp.markov.search.closed_form import backward_pass
 from poisonlp.markov.search.influence import Lists, influences
+from poisonlp.markov.search.rounding import Rounding, with_rivals_settled
+from poisonlp.markov.search.search import Search
 from poisonlp.segments import Segments, distinct
 
 # Values this close, in margins, tie in a program's solution.
@@ -36,19 +35,31 @@ _TEMPERATURES = np.geomspace(0.2, 0.05, 12).reshape(3, -1)
 # In stairs: the first fine, and that which keeps an attack one. A row's fine grows while it stays unmet.
 _FINE, _PROHIBITIVE, _GROWTH = 2.0, 100.0, 2.0
 # At a temperature of 0, unmet rows get this many moves each, this many times over, for each of a few attacks.
-_MENDING_MOVES, _MENDINGS, _ATTACKS = 20, 10, 4
+_MENDING_MOVES, _MENDINGS, _OFFERS = 20, 10, 4
 # With this share of the rows unmet, mending is given up.
 _HOPELESS = 0.05
 # An edit that uses less than this share of its reward's room is undone at the start.
 _SLIGHT = 0.25
 
 
-class Polish:
-    """The rows are the comparisons, and then the definitions that do not bind, which must stay so."""
+def polish(search: Search, rounding: Rounding, champions: Bools | None) -> bool:
+    """Offer annealed means, and say whether any is an attack. If none is, anneal the best attack at hand."""
+    if _Polish(rounding.sub, rounding.anchor, search).from_rounding(rounding.targets, champions):
+        return True
+    if (attack := search.findings.attack) is not None:
+        _Polish(search.scope.sub.given(attack.champions), attack.means, search).from_attack(attack.champions)
+    return False
 
-    def __init__(self, sub: Subproblem, anchor: Floats) -> None:
+
+class _Polish:
+    """Annealing near the anchor.
+
+    Its rows are the comparisons, and then the definitions that do not bind, which must stay so.
+    """
+
+    def __init__(self, sub: Subproblem, anchor: Floats, search: Search) -> None:
         assert sub.domain is not None
-        self.sub, self.domain, self.anchor = sub, sub.domain, anchor
+        self.sub, self.domain, self.anchor, self.search = sub, sub.domain, anchor, search
         self.planned = sub.valuation.evaluate(sub.signed_rewards(anchor))
         requirements, sides = sub.requirements, sub.requirements.sides
         comparisons, definitions = requirements.comparisons, requirements.definitions
@@ -75,28 +86,40 @@ class Polish:
         self.means, self.fines = anchor, np.zeros(len(self.rival_cells))
         self.random = np.random.default_rng(0)
 
-    def anneal(self, start: Floats, holds: bool, watch: Watch) -> None:
-        """From these valid means. holds: they are an attack, which is not to be lost."""
-        self.means = start.copy() if holds else self._without_slight_edits(start)
-        self.fines[:] = _PROHIBITIVE if holds else _FINE
+    def from_rounding(self, means: Floats, champions: Bools | None) -> bool:
+        self.means, self.fines[:] = self._without_slight_edits(means), _FINE
+        return self._run(champions)
+
+    def from_attack(self, champions: Bools) -> bool:
+        self.means, self.fines[:] = self.anchor.copy(), _PROHIBITIVE
+        return self._run(champions)
+
+    def _run(self, champions: Bools | None) -> bool:
+        if not self.cells.size:
+            return False
         for temperatures in _TEMPERATURES:
+            if self.search.watch.expired:
+                return False
             targets, rivals = self._targets(), self._rivals()
             for temperature in temperatures:
-                if not watch.expired:
-                    self._stage(targets, rivals, temperature, self._in_turn())
+                self._stage(targets, rivals, temperature, self._in_turn())
+        for _ in range(_OFFERS):
+            unmet = self._mend()
+            if self.search.offer(with_rivals_settled(self.sub, self.means), champions):
+                return True
+            if len(unmet) > _HOPELESS * len(self.fines) or self.search.watch.expired:
+                break
+        return False
 
-    def attacks(self) -> Iterator[Floats]:
-        """Cool down, and mend what the linear needs have missed. These means may still fail the margin."""
-        for _ in range(_ATTACKS):
-            targets, rivals = self._targets(), self._rivals()
-            self.fines *= _GROWTH
-            unmet = self._stage(targets, rivals, 0.0, self._in_turn())
-            for _ in range(_MENDINGS):
-                if unmet.size:
-                    unmet = self._stage(targets, rivals, 0.0, self._culprits(unmet))
-            yield backward_pass(self.sub, self.means, np.ones(len(self.means), bool))
-            if len(unmet) > _HOPELESS * len(self.fines):
-                return
+    def _mend(self) -> Ints:
+        """Cool down, and mend what the linear needs have missed. Returns the rows that are left unmet."""
+        targets, rivals = self._targets(), self._rivals()
+        self.fines *= _GROWTH
+        unmet = self._stage(targets, rivals, 0.0, self._in_turn())
+        for _ in range(_MENDINGS):
+            if unmet.size:
+                unmet = self._stage(targets, rivals, 0.0, self._culprits(unmet))
+        return unmet
 
     def _stage(self, targets: Targets, rivals: Rivals, temperature: float, order: Ints) -> Ints:
         """Returns the rows that are left unmet."""

@@ -13,13 +13,18 @@ import numpy as np
 from poisonlp.arrays import Floats
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.valuation import Valued
-from poisonlp.markov.search.closed_form import Gaps, back_up, by_step
+from poisonlp.markov.search.closed_form import Gaps, back_up, backward_pass, by_step
 from poisonlp.markov.search.discrete_columns import DiscreteColumns, columns_of
 from poisonlp.markov.search.findings import Prices
 from poisonlp.segments import sums_by
 
 # Prices hold only near the program's solution, so leaving it also costs this share of a move's price.
 _STIFFNESS = 0.3
+
+
+def with_rivals_settled(sub: Subproblem, means: Floats) -> Floats:
+    """Every target keeps its mean if it can, and each rival moves no further than it must."""
+    return backward_pass(sub, means, np.ones(len(means), bool))
 
 
 @dataclass(frozen=True, eq=False)

@@ -69,6 +69,11 @@ class Scope:
             sub.narrowed(FAR * unit), unit, scale, objective.least_value_moving(cut, FAR * unit), known
         )
 
+    @property
+    def relaxable(self) -> bool:
+        """A pessimist's loser takes its worst transition, which no convex program can relax."""
+        return self.sub.valuation.balls.spare is None or bool(self.sub.requirements.adverse.all())
+
     def prepare(self, choice: Choice) -> tuple[Subproblem, Skeleton]:
         """The subproblem with these champions, and its skeleton."""
         key = Choice(choice.branches[:0], choice.champions, choice.guide).key

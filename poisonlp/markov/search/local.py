@@ -1,0 +1,142 @@
+"""The local search over clips and champions: solve on one choice, and move to a choice that looks cheaper."""
+
+import math
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.markov.goal.requirements import HIGH
+from poisonlp.markov.program.branches import EDGE, INNER, OPEN, active_at, edge_advantage
+from poisonlp.markov.search.champions import cheapest_champions, promising_challengers
+from poisonlp.markov.search.scope import Choice
+from poisonlp.markov.search.search import Search, Step
+from poisonlp.markov.search.smoothing import NARROW, WIDE, smoothed_champions
+
+GOOD_ENOUGH = 0.005
+PATIENCE = 12  # flips in a row that gain nothing
+# Champions settle on this many rough solutions at most, which are solved to this gap.
+SKETCHES, SKETCH_GAP = 6, 1e-2
+# A gain below this share of the value is a solver's noise.
+_NOISE = 1e-7
+
+
+class LocalSearch:
+    """open: the branches in question. gap: that of its programs. best: the cheapest of them."""
+
+    def __init__(self, search: Search, open_branches: Ints, programs: int, gap: float | None) -> None:
+        self.search, self.sub, self.open = search, search.scope.sub, open_branches
+        self.programs_left, self.gap = programs, gap
+        self.has_champions = bool(self.sub.requirements.open_choices.size)
+        self.tried: set[bytes] = set()
+        self.best: Step | None = None
+
+    @property
+    def done(self) -> bool:
+        search = self.search
+        content = self.best is not None and not search.problem.persistent and search.within(GOOD_ENOUGH)
+        return self.programs_left <= 0 or search.finished or content
+
+    def choice_at(self, means: Floats, champions: Bools | None) -> Choice:
+        branches = active_at(self.sub, self.open, means)
+        guide = None if self.search.scope.relaxable else means
+        return Choice(branches, champions if self.has_champions else None, guide)
+
+    def descend(self, choice: Choice, last: float = math.inf) -> None:
+        """Solve on this choice, then on the one that the solution takes, until they settle."""
+        while not self.done and choice.key not in self.tried:
+            self.tried.add(choice.key)
+            self.programs_left -= 1
+            step = self.search.solve(choice, gap=self.gap)
+            if step.attack is None:
+                return
+            if self.best is None or step.value < self.best.value - _NOISE * abs(step.value):
+                self.best = step
+            self.search.watch.report(f"local search, best so far {self.search.findings.value:.6g}")
+            if self.done or step.value >= last - _NOISE * abs(step.value):
+                return
+            means, champions, last = step.attack.means, step.attack.champions, step.value
+            if self.has_champions and self.search.objective.at_margin:
+                champions = cheapest_champions(self.sub, means, champions)
+            choice = self.choice_at(means, champions)
+
+    def smoothed(self, width: float = WIDE) -> Choice | None:
+        """One player's champions by smoothing: from the logged values, and again from a rough solution's."""
+        search, sub, champions = self.search, self.sub, self.search.clean.champions
+        assert champions is not None
+        if search.finished:
+            return None
+        champions = smoothed_champions(sub, sub.means, champions, width)
+        means = search.sketch(self.choice_at(sub.means, champions), SKETCH_GAP).means
+        if means is None:
+            return None
+        return self.choice_at(means, smoothed_champions(sub, means, champions, NARROW))
+
+    def sketched(self, choice: Choice) -> Choice:
+        """Let the champions settle on rough solutions, which take half the time."""
+        last = math.inf
+        for _ in range(SKETCHES):
+            step = self.search.sketch(choice, SKETCH_GAP)
+            if step.means is None or choice.champions is None:
+                break
+            following = self.choice_at(step.means, cheapest_champions(self.sub, step.means, choice.champions))
+            settled = following.key == choice.key or step.bound > last * (1 - SKETCH_GAP)
+            choice, last = following, step.bound
+            if settled:
+                break
+        return choice
+
+    def flip(self) -> None:
+        self._flip_steps()
+        self._flip_branches()
+        self._flip_champions()
+
+    def _flip_steps(self) -> None:
+        """Raising a whole step to the edge changes no earlier comparison, yet no single flip finds it."""
+        requirements, cells = self.sub.requirements, self.sub.problem.model.cells
+        pivots = np.flatnonzero(requirements.rises & requirements.falls & (self.open[:, HIGH] == OPEN))
+        steps = cells.step[cells.node[pivots]]
+        for step, branch in product(np.unique(steps), (EDGE, INNER)):
+            attack = self.search.findings.attack
+            if attack is None or self.done:
+                return
+            choice = self.choice_at(attack.means, attack.champions)
+            choice.branches[pivots[steps == step], HIGH] = branch
+            self.descend(choice)
+
+    def _flip_branches(self) -> None:
+        """Flip those that the duals price as worthwhile, one at a time, since they interact."""
+        untried, failures, move_prices = self.open == OPEN, 0, self.search.objective.move_prices
+        while (best := self.best) and best.bound_prices is not None and move_prices is not None:
+            if self.done or failures == PATIENCE:
+                return
+            advantage = edge_advantage(self.sub, self.open, move_prices, best.bound_prices)
+            gains = np.where(untried, np.where(best.choice.branches == INNER, advantage, -advantage), 0)
+            if gains.max() <= _NOISE * abs(best.value):
+                return
+            branches, end = best.choice.branches.copy(), gains.argmax()
+            branches.flat[end] = EDGE if branches.flat[end] == INNER else INNER
+            untried.flat[end] = False
+            self.descend(replace(best.choice, branches=branches))
+            failures = failures + 1 if self.best is best else 0
+
+    def _flip_champions(self) -> None:
+        """Try the challengers in turn, and rank them again after each success."""
+        owner = self.sub.problem.model.cells.menus.owner
+        untried = np.ones(len(owner), bool)
+        while self.has_champions and not self.done:
+            best = self.best
+            if best is None or best.attack is None or best.bound_prices is None:
+                return
+            champions = best.attack.champions
+            challengers = promising_challengers(self.sub, best.attack.means, champions, best.bound_prices)
+            for challenger in challengers[untried[challengers]][:PATIENCE]:
+                untried[challenger] = False
+                flipped = champions & (owner != owner[challenger])
+                flipped[challenger] = True
+                self.descend(replace(best.choice, champions=flipped), best.value)
+                if self.best is not best:
+                    break
+            if self.best is best:
+                return
