@@ -27,7 +27,7 @@ class Prospects:
         successors, radii = model.dynamics.successors, model.transition_radii
         distance = abs(successors[winner] - successors[loser]).sum(axis=1)
         if model.learner == "pessimistic":
-            # It takes the same end of both balls, so the future helps only as far as one reaches out of the other.
+            # It takes the same end of both, so the future helps only as far as one ball leaves the other.
             takes_lowest = np.take(requirements.outlooks, requirements.pairs[:, 0] % requirements.sides) < 0
             reaching, other = np.where(takes_lowest, (loser, winner), (winner, loser))
             return np.maximum(np.minimum(distance + radii[reaching], 2) - radii[other], 0) / 2

@@ -111,12 +111,6 @@ class Subproblem:
         """The same with less freedom."""
         return replace(self, floor=np.maximum(self.floor, floor), ceiling=np.minimum(self.ceiling, ceiling))
 
-    def fixing(self, fixed: Floats) -> Self:
-        """The same with some cells held at these means. The others are NaN."""
-        own = self.means, self.floor, self.ceiling
-        means, floor, ceiling = (np.where(np.isnan(fixed), each, fixed) for each in own)
-        return replace(self, means=means, floor=floor, ceiling=ceiling)
-
     def narrowed(self, reach: Floats | float = np.inf) -> Self:
         """Without the moves that cannot help, and those beyond reach."""
         requirements, means = self.requirements, self.means

@@ -19,9 +19,10 @@ from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.search.bounds import stepwise_bound
 from poisonlp.markov.search.champions import cheapest_champions, sturdiest_champions
 from poisonlp.markov.search.closed_form import backward_pass, extreme_attack
-from poisonlp.markov.search.findings import Findings
+from poisonlp.markov.search.findings import Attack, Findings
 from poisonlp.markov.search.mixtures import optimise_mixture
 from poisonlp.markov.search.search import Search
+from poisonlp.markov.search.smoothing import can_smooth
 from poisonlp.markov.search.strategy import optimise
 from poisonlp.markov.search.uniqueness import ensuring_uniqueness
 from poisonlp.markov.search.unplayed import find_unplayed
@@ -122,33 +123,41 @@ def _try_closed_forms(search: Search, wanted: bool = True) -> None:
             search.prove(math.inf)
     if not requirements.pairwise or not len(requirements.comparisons):
         return
-    if not wanted and _needs_no_start(sub):
-        return
-    champions = search.clean.champions
-    assert champions is not None
-    if requirements.open_choices.size:
-        champions = cheapest_champions(sub, sub.means, champions)
-    attack = search.offer(backward_pass(sub.given(champions)), champions)
     columns_are_exact = problem.options["cost"] in ("l1", "count") and problem.options["solver"] == "auto"
-    if attack is None:
-        if Prospects(sub).margin_bound() < sub.margin - 4 * sub.tie:
-            search.prove(math.inf)
-            return
-        champions = sturdiest_champions(sub) if requirements.open_choices.size else champions
-        chosen = sub.given(champions)
-        search.offer(backward_pass(chosen, extreme_attack(chosen)), champions)
-    if not columns_are_exact:
+    programs_prove_little = sub.domain or requirements.open_choices.size or not requirements.adverse.all()
+    attack = _offer_backward_pass(search) if wanted or not _needs_no_start(sub) else None
+    if not columns_are_exact or search.closed:
         return
     if attack is not None and problem.model.one_shot and not problem.goal.zero_sum and sub.domain is None:
         search.prove(attack.value)
-    elif sub.domain is not None or requirements.open_choices.size or not requirements.adverse.all():
+    elif programs_prove_little:
         search.prove(stepwise_bound(sub))
+
+
+def _offer_backward_pass(search: Search) -> Attack | None:
+    """If it fails, prove that every attack does, or else offer the extreme one."""
+    sub, has_champions = search.sub, search.sub.requirements.open_choices.size
+    champions = search.clean.champions
+    assert champions is not None
+    if has_champions:
+        champions = cheapest_champions(sub, sub.means, champions)
+    if attack := search.offer(backward_pass(sub.given(champions)), champions):
+        return attack
+    if Prospects(sub).margin_bound() < sub.margin - 4 * sub.tie:
+        search.prove(math.inf)
+    else:
+        champions = sturdiest_champions(sub) if has_champions else champions
+        chosen = sub.given(champions)
+        search.offer(backward_pass(chosen, extreme_attack(chosen)), champions)
+    return None
 
 
 def _needs_no_start(sub: Subproblem) -> bool:
     """Whether a large program is not plainly infeasible, and needs no attack to start from."""
     problem, requirements = sub.problem, sub.requirements
-    if problem.model.one_shot or len(sub.means) < _MANY_CELLS or sub.domain or requirements.open_choices.size:
+    if problem.model.one_shot or len(sub.means) < _MANY_CELLS or sub.domain:
+        return False
+    if requirements.open_choices.size and not can_smooth(sub):
         return False
     prospects = Prospects(sub)
     return bool(requirements.adverse.all()) and bool(

@@ -18,14 +18,13 @@ from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.tolerances import FAR
 from poisonlp.markov.search.closed_form import backward_pass
 from poisonlp.markov.search.findings import Attack, Findings, Prices
-from poisonlp.markov.search.rounding import Rounding
+from poisonlp.markov.search.reading import Reading
+from poisonlp.markov.search.rounding import Rounding, with_rivals_settled
 from poisonlp.markov.search.scope import Choice, Scope
 from poisonlp.markov.verify.judge import Assessment
 
 # A solver is asked for this share of the gap, which leaves the rest for turning its point into an attack.
 _SOLVERS_SHARE = 0.4
-# A price below this share of the gap, relative to the greatest, is an interior point's way of saying 0.
-_NEGLIGIBLE_PRICE = 0.1
 # Margins this close, in units, are equal.
 _MARGIN_ROUNDING = 1e-9
 # An attack this many times cheaper than the scope expected calls for a new scope.
@@ -159,11 +158,13 @@ class Search:
 
     def solve(self, choice: Choice, branch: Branching | None = None, gap: float | None = None) -> Step:
         """Solve the program on this choice, and offer the attack that its solution leads to."""
-        while True:
+        step, gap = None, max(gap or 0, self.gap)
+        while step is None:
             compiled = self._compile(choice, exact=bool(branch))
-            step, understated = self._solve_compiled(compiled, choice, branch, max(gap or 0, self.gap))
-            if not understated:
-                return step
+            step = (
+                self._branch(compiled, choice, branch, gap) if branch else self._solve(compiled, choice, gap)
+            )
+        return step
 
     def sketch(self, choice: Choice, gap: float) -> Step:
         """Solve the program roughly, and make no attack of it."""
@@ -172,8 +173,8 @@ class Search:
             if solution.settled:
                 break
         self.findings.solvers += solution.solvers
-        means = None if solution.point is None else compiled.means(solution.point)
-        return Step(choice, solution.bound * compiled.scale, _bound_prices(compiled, solution), means)
+        reading = Reading(compiled, solution)
+        return Step(choice, reading.bound, reading.bound_prices, reading.means)
 
     def _compile(self, choice: Choice, exact: bool = False) -> Compiled:
         sub, skeleton = self.scope.prepare(choice)
@@ -185,69 +186,91 @@ class Search:
         order = solvers.solver_order(compiled.program, options["solver"], programs)
         return solvers.solutions(compiled.program, order, self.watch, _SOLVERS_SHARE * gap)
 
-    def _solve_compiled(
-        self, compiled: Compiled, choice: Choice, branch: Branching | None, gap: float
-    ) -> tuple[Step, bool]:
-        """Also says whether the program understated the objective at its solution, and has been refined."""
-        program, domain = compiled.program, self.sub.domain
-        step, solution = Step(choice, -math.inf), Solution()
-        if branch:
-            cutoff = self.findings.value / compiled.scale
-            answers = iter([branching.solve(program, self.watch, branch.gap, branch.nodes, cutoff)])
+    def _branch(self, compiled: Compiled, choice: Choice, branch: Branching, gap: float) -> Step | None:
+        """None if the program must be solved again."""
+        cutoff = self.findings.value / compiled.scale
+        solution = branching.solve(compiled.program, self.watch, branch.gap, branch.nodes, cutoff)
+        self.findings.solvers += solution.solvers
+        reading, domain = Reading(compiled, solution), self.sub.domain
+        step = Step(choice, reading.bound, means=reading.means)
+        if reading.means is None:
+            return step
+        if self._refined(reading):
+            return None
+        champions = reading.champions(choice.champions)
+        if domain is not None and isinstance(self.objective, Cost):
+            attack = self.offer(domain.attained(reading.means), champions)
         else:
-            answers = self._solutions(compiled, gap)
+            attack = self._finish(reading, champions, math.inf, gap)
+        return replace(step, attack=attack, champions=champions)
+
+    def _solve(self, compiled: Compiled, choice: Choice, gap: float) -> Step | None:
+        """Ask for better solutions until one gives an attack within the gap.
+
+        None if it must be solved again.
+        """
+        step: Step | None = Step(choice, -math.inf)
+        solution = Solution()
         sound = not (choice.branches == OPEN).any() and not compiled.sub.requirements.open_choices.size
         # Only a sound program on continuous means has a solution that is itself an attack.
-        attainable = sound and domain is None
-        for solution in answers:
-            bound = solution.bound * compiled.scale
-            bound_prices = _bound_prices(compiled, solution)
-            step = replace(step, bound=bound, bound_prices=bound_prices)
-            if solution.point is None:
+        attainable = sound and self.sub.domain is None
+        for solution in self._solutions(compiled, gap):
+            assert step is not None
+            reading = Reading(compiled, solution)
+            step = replace(step, bound=reading.bound, bound_prices=reading.bound_prices)
+            if reading.means is None:
                 continue
-            means = compiled.means(solution.point)
-            value = program.objective(solution.point) * compiled.scale
-            if not self.watch.expired and self.objective.refine(means, value):
-                self.findings.solvers += solution.solvers
-                return step, True
-            if choice.relaxed is not None and bound_prices is not None:
-                proven = self.bound_on(choice.relaxed, step)
-                self.prove_in_scope(proven)
-                if bound - proven <= self.gap * abs(value) / 2:
-                    # No clip matters, so the search can close.
-                    gap = self.gap
-                    if value - bound > _SOLVERS_SHARE * gap * abs(value) and not self.watch.expired:
-                        step = replace(step, means=means)
-                        continue
-            champions = choice.champions if sound else _champions(compiled, solution.point, choice.champions)
-            wanted = bound + gap * abs(value) if attainable else math.inf
-            prices = _prices(compiled, solution, gap)
-            if domain is None or not isinstance(self.objective, Cost):
-                attack = self._finish(compiled.sub, means, champions, value, wanted, gap, prices)
-            elif branch:
-                attack = self.offer(domain.attained(means), champions)
-            else:
-                rounding = Rounding.of(compiled.sub.given(champions), means, bound_prices, prices)
-                step = replace(step, rounding=rounding)
-                attack = self.offer(
-                    backward_pass(rounding.sub, rounding.targets, np.ones(len(means), bool)),
-                    champions,
-                    prices,
-                )
-                if attack is None and domain.values is None:
-                    attack = self.offer(
-                        backward_pass(rounding.sub, means, np.ones(len(means), bool)), champions, prices
-                    )
-            mendable = sound and self.mends and (domain is None or domain.values is None)
-            if attack is None and mendable and solution.settled and solution.feasible:
-                attack = self._mend(means, champions)
-            best = attack if attack and attack.value < step.value else step.attack
-            step = replace(step, means=means, attack=best, champions=champions)
-            hopeless = bound >= self.findings.value > -math.inf and sound
+            if self._refined(reading):
+                step = None
+                break
+            step, size = replace(step, means=reading.means), abs(reading.value)
+            if self._proves_itself(step, self.gap * size / 2):
+                # No clip matters, so the search can close.
+                gap = self.gap
+                if reading.value - step.bound > _SOLVERS_SHARE * gap * size and not self.watch.expired:
+                    continue
+            wanted = step.bound + gap * size if attainable else math.inf
+            step = self._with_attack(step, reading, sound, wanted, gap)
+            hopeless = sound and step.bound >= self.findings.value > -math.inf
             if hopeless or (step.value <= wanted if attainable else solution.settled):
                 break
         self.findings.solvers += solution.solvers
-        return step, False
+        return step
+
+    def _refined(self, reading: Reading) -> bool:
+        """Whether the program understated the objective at its solution. If so, the next will not."""
+        assert reading.means is not None
+        return not self.watch.expired and self.objective.refine(reading.means, reading.value)
+
+    def _proves_itself(self, step: Step, slack: float) -> bool:
+        """Prove the bound that its prices give for the true branches.
+
+        Says if that is within slack of its own.
+        """
+        if step.choice.relaxed is None or step.bound_prices is None:
+            return False
+        proven = self.bound_on(step.choice.relaxed, step)
+        self.prove_in_scope(proven)
+        return step.bound - proven <= slack
+
+    def _with_attack(self, step: Step, reading: Reading, sound: bool, wanted: float, gap: float) -> Step:
+        """The step with the attack that this solution leads to, unless it has a cheaper one."""
+        means, domain, rounding = reading.means, self.sub.domain, None
+        assert means is not None
+        champions = reading.champions(step.choice.champions)
+        any_means = domain is None or domain.values is None
+        if domain is None or not isinstance(self.objective, Cost):
+            attack = self._finish(reading, champions, wanted, gap)
+        else:
+            sub, prices = reading.compiled.sub.given(champions), reading.prices(gap)
+            rounding = Rounding.of(sub, means, reading.bound_prices, prices)
+            attack = self.offer(with_rivals_settled(sub, rounding.targets), champions, prices)
+            if attack is None and any_means and sub.problem.model.discount is None:
+                attack = self.offer(with_rivals_settled(sub, means), champions, prices)
+        nearly = sound and any_means and reading.solution.settled and reading.solution.feasible
+        if attack is None and nearly and self.mends:
+            attack = self._mend(means, champions)
+        return replace(step, attack=_cheaper(step.attack, attack), champions=champions, rounding=rounding)
 
     def bound_on(self, branches: Ints, step: Step) -> float:
         """What the step's prices prove of the program on other branches. Any prices give a bound."""
@@ -260,20 +283,13 @@ class Search:
         )
         return step.bound + float((new - old).sum())
 
-    def _finish(
-        self,
-        sub: Subproblem,
-        means: Floats,
-        champions: Bools | None,
-        value: float,
-        wanted: float,
-        gap: float,
-        prices: Prices | None,
-    ) -> Attack | None:
+    def _finish(self, reading: Reading, champions: Bools | None, wanted: float, gap: float) -> Attack | None:
         """Turn a solver's approximate means into an attack that is sparse, and feasible to rounding."""
+        means = reading.means
+        assert means is not None
         if not isinstance(self.objective, Cost):
             return self.offer(means, champions)
-        sub = sub.given(champions)
+        sub, prices = reading.compiled.sub.given(champions), reading.prices(gap)
         best, tried = None, None
         # An interior point moves every mean a little, by about the gap. That is undone if it can be.
         for negligible in (gap, gap / 1000, 0.0):
@@ -281,9 +297,8 @@ class Search:
             if tried is not None and (snapped == tried).all():
                 continue
             tried = snapped
-            attack = self.offer(settle(self.objective, sub, snapped, value), champions, prices)
-            if attack is not None and (best is None or attack.value < best.value):
-                best = attack
+            settled = settle(self.objective, sub, snapped, reading.value)
+            best = _cheaper(best, self.offer(settled, champions, prices))
             if (math.inf if best is None else best.value) <= wanted:
                 break
         return best
@@ -295,10 +310,7 @@ class Search:
             self._mend(means, None, tolerance)
 
     def _mend(self, means: Floats, champions: Bools | None, tolerance: float = math.inf) -> Attack | None:
-        """The means fall just short.
-
-        Solving again from them, in units of that shortfall, restores the digits.
-        """
+        """The means fall just short. Solving again from them, in units of that shortfall, restores digits."""
         again = Search(L1(replace(self.sub, means=means, domain=None)), self.watch, mends=False)
         if not again.offer(again.sub.means) and again.unit < tolerance:
             branches = active_at(again.scope.sub, in_question(again.scope.sub), means)
@@ -307,46 +319,15 @@ class Search:
         return found and self.offer(found.means, found.champions)
 
 
+def _cheaper(known: Attack | None, found: Attack | None) -> Attack | None:
+    return found if known is None or (found is not None and found.value < known.value) else known
+
+
 def settle(cost: Cost, sub: Subproblem, means: Floats, value: float) -> Floats:
     """Keep what matters of these means, and let the closed forms fill in the rest."""
     if not sub.requirements.pairwise:
         return means
     latitude = cost.latitude(means, value)
     if latitude is None:
-        return backward_pass(sub, means, np.ones(len(means), bool))
+        return with_rivals_settled(sub, means)
     return backward_pass(sub if latitude is cost.sub else sub.within(latitude.floor, latitude.ceiling), means)
-
-
-def _duals(compiled: Compiled, solution: Solution) -> Floats | None:
-    """Of the skeleton's rows, as the objective's slope in each row's left side."""
-    if solution.duals is None:
-        return None
-    prices = compiled.program.row_prices(solution.duals)[: len(compiled.skeleton.limit)]
-    return prices * compiled.scale / compiled.skeleton.unit
-
-
-def _bound_prices(compiled: Compiled, solution: Solution) -> Floats | None:
-    duals = _duals(compiled, solution)
-    return None if duals is None else (duals @ compiled.skeleton.reads).reshape(len(compiled.sub.means), -1)
-
-
-def _prices(compiled: Compiled, solution: Solution, gap: float) -> Prices | None:
-    comparisons, duals = compiled.sub.requirements.comparisons, _duals(compiled, solution)
-    if duals is None:
-        return None
-    prices = duals[: len(comparisons)] * comparisons.share
-    binding = np.flatnonzero(prices > _NEGLIGIBLE_PRICE * gap * prices.max(initial=0))
-    return Prices(
-        prices[binding],
-        *(each[binding] for each in (comparisons.player, comparisons.target, comparisons.rival)),
-    )
-
-
-def _champions(compiled: Compiled, point: Floats, fixed: Bools | None) -> Bools | None:
-    """At each node, the candidate that the solution favours most."""
-    choices, goal = compiled.sub.requirements.open_choices, compiled.sub.problem.goal
-    if not choices.size:
-        return fixed
-    scores = np.where(goal.allowed.choices, 0.0, -1.0)
-    scores[choices] += compiled.values_of("champion", point)
-    return goal.champions_by(scores, compiled.sub.payee)
