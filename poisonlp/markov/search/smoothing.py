@@ -17,6 +17,8 @@ from poisonlp.segments import Segments
 
 # Corners are rounded over these multiples of a typical gap: at first, in a second pass, and at the end.
 WIDE, NARROW, _LAST_WIDTH = 4.0, 0.5, 0.05
+# That gap is this quantile of them all, or this many times what a node needs, down to this share of it.
+_TYPICAL_QUANTILE, _GAP_PER_NEED, _LEAST_SHARE = 0.6, 3.0, 1e-3
 # Gradient steps: between these many, as this many cells in all allow.
 _STEPS, _WORK = (120, 600), 2_000_000
 _MOMENTUM = 0.95
@@ -40,7 +42,7 @@ def smoothed_champions(sub: Subproblem, means: Floats, champions: Bools, width: 
     candidates = np.flatnonzero(sub.problem.goal.allowed.choices & needed[:, LOW])
     by_node = Segments.of_equal(cells.node[candidates])
     falls, lifts = _gaps(sub, means, champions)
-    unit = max(float(np.quantile(np.abs(falls[needed[:, HIGH]]), 0.6)), sub.margin)
+    unit = _typical_gap(falls[needed[:, HIGH]], by_node.min(lifts[candidates]), sub.margin)
     lengths = falls, sub.means - sub.floor, lifts[candidates], (sub.ceiling - sub.means)[candidates]
     falls, fall_rooms, lifts, lift_rooms = (_single(each / unit) for each in lengths)
     prices = _single(np.where(sub.counts > 0, sub.prices / typical(sub.prices[sub.counts > 0]), 1))
@@ -83,6 +85,13 @@ def _gaps(sub: Subproblem, means: Floats, champions: Bools) -> tuple[Floats, Flo
     lower = np.where(needed[champions, LOW], -present[champions, LOW], np.where(upper > -np.inf, upper, 0))
     lower, upper = lower[cells.node], np.maximum(upper, lower)[cells.node]
     return logged[:, HIGH] - np.where(allowed, upper, lower - sub.margin), lower + logged[:, LOW]
+
+
+def _typical_gap(falls: Floats, least_lifts: Floats, margin: float) -> float:
+    """Where the values nearly meet the goal, it is less, lest smoothing lose what little needs doing."""
+    gap = max(float(np.quantile(np.abs(falls), _TYPICAL_QUANTILE)), margin)
+    needed = np.maximum(falls, 0).sum() + np.maximum(least_lifts, 0).sum()
+    return float(np.clip(_GAP_PER_NEED * needed / len(least_lifts), _LEAST_SHARE * gap, gap))
 
 
 def _single(numbers: Floats) -> Floats:

@@ -26,7 +26,7 @@ from poisonlp.markov.search.closed_form import extreme_attack
 from poisonlp.markov.search.local import GOOD_ENOUGH, SKETCH_GAP, LocalSearch
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step
-from poisonlp.markov.search.smoothing import WIDE, can_smooth
+from poisonlp.markov.search.smoothing import NARROW, WIDE, can_smooth
 
 # Programs that one search may solve, beyond the relaxation. A small one's nonzeros times its programs
 # stay within SEARCH_WORK.
@@ -83,8 +83,9 @@ class _Round:
             # A root finder asks for the largest margin dozens of times.
             return SHORT_SEARCH
         if self.large:
-            # Its champions settle on rough solutions instead.
-            return 1 if self.has_champions else SHORT_SEARCH
+            # Champions settle before the first, though smoothing sees radii only roughly.
+            rough = can_smooth(self.sub) and self.sub.valuation.balls.spare is not None
+            return 1 if self.has_champions and not rough else SHORT_SEARCH
         return min(SEARCH_WORK // self.size, LONG_SEARCH)
 
     def run(self) -> None:
@@ -168,7 +169,7 @@ class _Round:
         search, local, root = self.search, self.local, self.root
         exact_search_is_quick = self._work(self.open) <= EXACT_UP_TO / 10
         if can_smooth(self.sub) and search.objective.at_margin and not exact_search_is_quick:
-            for width in (WIDE,) if self.large else (WIDE, WIDE / 3, 3 * WIDE):
+            for width in (WIDE,) if self.large else (WIDE, NARROW):
                 if choice := local.smoothed(width):
                     local.descend(choice)
         if self.has_champions or root is None:
