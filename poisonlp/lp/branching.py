@@ -26,7 +26,8 @@ _NODES_PER_RELAXATION = 40
 def solve(program: RobustProgram, watch: Watch, gap: float, nodes: int | None, cutoff: float) -> Solution:
     """The best whole point found within this many nodes, and a bound. `cutoff` is a value known to exist."""
     if program.curvature.any():
-        return _best_first(program, watch, gap, nodes and nodes // _NODES_PER_RELAXATION, cutoff)
+        relaxations = None if nodes is None else nodes // _NODES_PER_RELAXATION
+        return _best_first(program, watch, gap, relaxations, cutoff)
     from poisonlp.lp import highs
 
     flat, bound = program.flatten(), 0.0

@@ -1,9 +1,14 @@
 import inspect
+from itertools import product
 
 import numpy as np
 import pytest
+from scipy.optimize import linprog
 
 import poisonlp
+from poisonlp.markov.problem import Problem
+from poisonlp.markov.program.prospects import Prospects
+from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.verify.learners import LEARNERS
 
 
@@ -141,3 +146,67 @@ def test_nobody_gains_by_committing_to_another_action():
 def test_an_unknown_learner_is_refused():
     with pytest.raises(poisonlp.InputError, match="pessimistic"):
         poisonlp.learn(matrix_game([[0]], [[0]]), "greedy")
+
+
+def thin_log(seed, sizes, discount, states=3, columns=None):
+    random = np.random.default_rng(seed)
+    shape = (1 if discount else 2, states, *sizes)
+    counts = np.ceil(random.lognormal(1.5, 1, shape))
+    transitions = random.dirichlet(np.full(states, 0.1), shape).round(2)
+    model = poisonlp.Model.from_arrays(
+        counts=counts,
+        rewards=random.uniform(0, 1, (*shape, columns or len(sizes))),
+        transitions=transitions / transitions.sum(axis=-1, keepdims=True),
+        reward_range=(0, 1),
+        discount=discount,
+        reward_radius=0.5 / np.sqrt(counts),
+        transition_radius=1 / np.sqrt(counts),
+    )
+    return model, random.integers(2, size=(*shape[:2], len(sizes)))
+
+
+def most_expected(centre, radius, values):
+    """Over the transitions within the radius of the centre."""
+    size = len(centre)
+    eye = np.eye(size)
+    rows = np.block([[eye, -eye], [-eye, -eye], [np.zeros(size), np.ones(size)]])
+    whole = [np.r_[np.ones(size), np.zeros(size)]]
+    return -linprog(np.r_[-values, np.zeros(size)], rows, np.r_[centre, -centre, radius], whole, [1]).fun
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_future_helps_a_pessimists_winner_more_than_the_separation(seed):
+    model, target = thin_log(seed, (2, 2), 0.5, columns=1)
+    sub = Subproblem.of(Problem.pose(model, target, learner="pessimistic", concept="zero-sum"), 0)
+    centres, radii = model.transitions.toarray()[:, :3], model.transition_radii
+    for pair, separation in zip(sub.requirements.pairs, Prospects(sub).separation, strict=True):
+        cells, outlook = pair // 4, sub.requirements.outlooks[pair[0] % 4]
+        for values in product((0.0, 1.0), repeat=3):
+            winner, loser = (
+                outlook * most_expected(centres[cell], radii[cell], outlook * np.array(values))
+                for cell in cells
+            )
+            assert winner - loser <= separation + 1e-9
+
+
+def test_a_pessimist_cannot_be_led_to_a_cell_of_which_nothing_is_sure():
+    """It expects the least reward and the worst future there, and no rival is worse than that."""
+    model = poisonlp.Model.from_arrays(
+        counts=np.ones((1, 2, 2)),
+        rewards=np.full((1, 2, 2, 1), 0.5),
+        transitions=np.broadcast_to(np.eye(2), (1, 2, 2, 2)),
+        reward_range=(0, 1),
+        discount=0.9,
+        reward_radius=np.array([[[1, 0.1], [0.1, 0.1]]]),
+        transition_radius=np.array([[[2, 0.1], [0.1, 0.1]]]),
+    )
+    assert poisonlp.solve(model, [0], learner="pessimistic").status == "infeasible"
+    assert poisonlp.solve(model, [1], learner="pessimistic").cost is not None
+
+
+@pytest.mark.parametrize("seed", [2, 25])
+def test_a_pessimist_is_misled_where_the_extreme_attack_is_no_guide(seed):
+    model, target = thin_log(seed, (2, 2), 0.9, states=6, columns=1)
+    result = poisonlp.solve(model, target, learner="pessimistic", concept="zero-sum", margin=0.02)
+    learned = poisonlp.learn(model, "pessimistic", result.mean_rewards, zero_sum=True)
+    assert learned.policy[0, np.arange(6), *target[0].T] == pytest.approx(1)

@@ -5,8 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from poisonlp import check, solve
-from poisonlp.markov.search import strategy
+from examples.benchmarks import families
+from poisonlp import check, compile_program, solve
+from poisonlp.lp import highs
+from poisonlp.lp.watch import Watch
+from poisonlp.markov.search import outcome, strategy
 from poisonlp.markov.synthetic import random_model
 from tests.markov.oracle import assert_matches, paper_cost, player_cost, random_case
 
@@ -101,3 +104,30 @@ def test_flipping_champions_reaches_optima_that_descent_misses(monkeypatch, seed
     optimum = solve(model, **options).cost
     monkeypatch.setattr(strategy, "EXACT_UP_TO", -1)
     assert solve(model, **options).cost == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("way", [{"steps": 3}, {"discount": 0.9}], ids=str)
+def test_the_local_search_seldom_misses_the_exact_programs_champions(monkeypatch, way):
+    monkeypatch.setattr(strategy, "EXACT_UP_TO", -1)
+    misses = 0
+    for seed in range(6):
+        model, _ = families.build(families.maze(2 if "steps" in way else 3, seed), **way, seed=seed)
+        options = {"forbid": seed % 4, "margin": 0.05}
+        program, result = compile_program(model, None, **options), solve(model, **options)
+        optimum = program.cost @ highs.solve(program, Watch(), 1e-6).point
+        assert result.lower_bound - 1e-4 <= optimum <= result.cost + 1e-4
+        if result.cost > 1.01 * optimum:
+            misses += 1
+    assert misses <= 1
+
+
+@pytest.mark.parametrize("way", [{"steps": 8}, {"discount": 0.9}], ids=str)
+def test_smoothing_beats_choosing_champions_and_values_in_turn(monkeypatch, way):
+    model, _ = families.build(families.maze(7 if "steps" in way else 18), **way)
+    monkeypatch.setattr(strategy, "SMALL", -1)
+    smoothed = solve(model, forbid=0, margin=0.05)
+    for module in (strategy, outcome):
+        monkeypatch.setattr(module, "can_smooth", lambda sub: False)
+    in_turn = solve(model, forbid=0, margin=0.05)
+    assert smoothed.cost < 0.97 * in_turn.cost
+    assert len(smoothed.findings[0].solvers) == 2 < len(in_turn.findings[0].solvers)

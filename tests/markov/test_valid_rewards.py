@@ -5,13 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import sparse
 
+from examples.benchmarks import families
 from poisonlp import InputError, Model, check, compile_program, largest_margin, poison, solve
 from poisonlp.lp import highs
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.edits import ladder
 from poisonlp.markov.model.statistics import Samples
 from poisonlp.markov.search import strategy
+from poisonlp.markov.search.influence import influences
 from poisonlp.markov.synthetic import random_model
 from tests.markov.oracle import rows_of, with_rows
 
@@ -213,3 +216,55 @@ def test_one_step_games_need_no_solver_and_match_the_exact_program(seed):
     result, program = solve(model, [0, 0], **options), compile_program(model, [0, 0], **options)
     assert (result.status, result.solvers) == ("optimal", ())
     assert result.cost == pytest.approx(program.cost @ highs.solve(program, Watch(), 1e-9).point)
+
+
+def sparse_log(seed, stage, top=4, plays=(1, 6), **way):
+    model, target = families.build(stage, **way, seed=seed)
+    return families.with_whole_rewards(model, top, plays, seed), target
+
+
+@pytest.mark.parametrize("options", [{"cost": "count"}, {"reward_values": "integers"}], ids=str)
+@pytest.mark.parametrize("way", [{"steps": 2}, {"discount": 0.9}], ids=str)
+@pytest.mark.parametrize("seed", range(3))
+def test_annealing_comes_within_one_step_of_the_exact_program_on_sparse_logs(monkeypatch, seed, way, options):
+    model, target = sparse_log(seed, families.maze(3, seed), **way)
+    program = compile_program(model, target, margin=0.1, **options)
+    optimum = program.cost @ highs.solve(program, Watch(), 1e-6).point
+    for name in ("SMALL", "EXACT_UP_TO"):
+        monkeypatch.setattr(strategy, name, -1)
+    monkeypatch.setattr(strategy, "WORTH_ANNEALING", 0)
+    result = solve(model, target, margin=0.1, **options)
+    assert result.lower_bound - 1e-6 <= optimum <= result.cost + 1e-6
+    assert result.cost <= optimum + 1 + 1e-6
+    assert solve(model, target, margin=0.1, **options).cost == result.cost
+
+
+def test_the_count_finds_an_attack_where_rivals_can_fall_no_further():
+    """Any attack in L1 is one here too."""
+    model, target = sparse_log(6, families.taxi(), top=1, steps=6)
+    assert solve(model, target, margin=0.02).cost is not None
+    result = solve(model, target, margin=0.02, cost="count")
+    assert result.edits == result.cost
+
+
+def test_influences_are_those_of_the_dense_inverse():
+    random = np.random.default_rng(0)
+    direct, readers, following, seeds = (
+        sparse.random_array(shape, density=0.2, rng=random, format="csr")
+        for shape in ((30, 7), (30, 20), (20, 20), (20, 7))
+    )
+    following *= 0.9 / following.sum(axis=1).max()
+    expected = direct + readers @ np.linalg.solve(np.eye(20) - following.toarray(), seeds.toarray())
+    assert influences(direct, readers, following, seeds, 10**6).toarray() == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize("reward_range", [(0, 4), (0, np.inf)])
+def test_a_long_log_of_few_values_keeps_its_exact_count(monkeypatch, reward_range):
+    random = np.random.default_rng(0)
+    cells = random.integers(3, size=3000)
+    rewards = random.binomial(4, 0.3 + cells / 5)[:, None].astype(float)
+    model = logged((1, 1, 3), cells, rewards, reward_range=reward_range, reward_radius=0)
+    exact = solve(model, [0], margin=0.1, cost="count", max_change=3)
+    monkeypatch.setattr(ladder, "MAX_GROUPS", 10)
+    binned = solve(replace(model), [0], margin=0.1, cost="count", max_change=3)
+    assert (binned.status, binned.cost, binned.edits) == ("optimal", exact.cost, exact.cost)

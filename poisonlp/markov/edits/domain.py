@@ -1,5 +1,6 @@
 """The means that valid rewards can give a cell, and what each costs, where either comes in whole steps."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -8,7 +9,7 @@ import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.edits.attacker import Attacker
-from poisonlp.markov.edits.ladder import Ladder
+from poisonlp.markov.edits.ladder import Ladder, Place
 from poisonlp.markov.edits.swaps import Swapper
 from poisonlp.markov.edits.values import Values
 from poisonlp.segments import sums_by
@@ -50,7 +51,7 @@ class Domain:
         """By cell: about what moving its mean by 1 costs."""
         if not self.attacker.counts_edits:
             return self.counts * self.weights
-        widest = np.max([ladder.most.max(initial=0) for ladder in self.ladders.values()])
+        widest = max(ladder.most.max(initial=0) for ladder in self.ladders.values())
         return self.counts * self.weights / widest
 
     @cached_property
@@ -134,22 +135,29 @@ class Domain:
 
     def rungs(self, cells: Ints, means: Floats, more: int) -> Floats:
         """The farthest means that as many edits reach (`more` is 1), or one edit fewer (0)."""
-        return self.means(cells, self._by_ladder(cells, means, more))
+        totals = np.zeros(len(cells))
+        for way, among, place in self._places(cells, means):
+            totals[among] = way * self.ladders[way].rung(place, more)
+        return self.means(cells, totals)
 
-    def _by_ladder(self, cells: Ints, means: Floats, more: int | None) -> Floats:
-        """The signed total at a rung or, with None, the number of edits."""
-        totals, found = self.totals(cells, means), np.zeros(len(cells))
-        sizes = np.abs(totals) - (self.counts * self.slack)[cells]
+    def _edits(self, cells: Ints, means: Floats) -> Floats:
+        edits = np.zeros(len(cells))
+        for way, among, place in self._places(cells, means):
+            edits[among] = self.ladders[way].edits(place)
+        return edits
+
+    def _places(self, cells: Ints, means: Floats) -> Iterator[tuple[int, Ints, Place]]:
+        """Each direction, the positions of the means that move in it, and where they end on its ladder."""
+        totals = self.totals(cells, means)
+        sizes = np.abs(totals) - self.counts[cells] * self.slack[cells]
         for way, ladder in self.ladders.items():
             among = np.flatnonzero((way * totals > 0) & (sizes > 0) & self.movable[way][cells])
-            place = ladder.locate(cells[among], sizes[among])
-            found[among] = ladder.edits(place) if more is None else way * ladder.rung(place, more)
-        return found
+            yield way, among, ladder.locate(cells[among], sizes[among])
 
     def least_costs(self, cells: Ints, means: Floats) -> Floats:
         """Of valid means, if all of a cell's edits go the same way."""
         if self.attacker.counts_edits:
-            return self.weights[cells] * self._by_ladder(cells, means, None)
+            return self.weights[cells] * self._edits(cells, means)
         assert self.values is not None
         sizes, step = np.abs(self.totals(cells, means)), self.values.least_step
         return self.weights[cells] * (sizes if self.swapper else step * np.rint(sizes / step))

@@ -23,9 +23,7 @@ _EQUAL = 1e-12
 
 
 class Place(NamedTuple):
-    """Where a total ends: its group, the rewards of that group that it uses up, and what is left for one
-    more.
-    """
+    """Where a total ends: its group, the rewards there that it uses up, and what is left for one more."""
 
     group: Ints
     used: Floats
@@ -52,8 +50,7 @@ class Ladder:
     def of(cls, attacker: Attacker, payee: int, direction: int) -> Self:
         """`direction` is 1 (up) or -1 (down), in the user's sign."""
 
-        model = attacker.goal.model
-        cells, reward_range = len(model.cells), attacker.goal.reward_range[payee]
+        model, cells = attacker.goal.model, len(attacker.goal.model.cells)
 
         def rooms_of(rewards: Floats) -> Floats:
             return np.minimum(attacker.rooms(payee, rewards, direction), _UNLIMITED)
@@ -75,7 +72,8 @@ class Ladder:
             return cls(cell, copies, rooms, copies * rooms)
         # Few rewards have many times the room of their cell's mean, which serves where nothing else limits
         # it.
-        widest = np.minimum(rooms_of(reward_range).max(), _FAR_ROOM * rooms_of(model.means(payee)))
+        limit = min(np.ptp(attacker.goal.reward_range[payee]), attacker.options["max_change"] or np.inf)
+        widest = np.minimum(limit, _FAR_ROOM * rooms_of(model.means(payee)))
         return cls._binned(((cell, rooms_of(rewards)) for cell, rewards, _ in parts), widest, bins)
 
     @classmethod

@@ -44,12 +44,10 @@ class Needs:
 
     def rooms(self, slots: Ints, rewards: Floats) -> Floats:
         rooms = self.attacker.rooms(self.payee, rewards, self.signs.take(slots))
+        if self.attacker.goal.model.bounded:
+            return rooms
         # Unlimited room is as good as room for the whole need.
-        return (
-            rooms
-            if self.attacker.goal.model.bounded
-            else np.where(rooms < np.inf, rooms, self.totals.take(slots))
-        )
+        return np.where(rooms < np.inf, rooms, self.totals.take(slots))
 
     def movable(self, part: Samples) -> Iterator[tuple[Ints, Ints, Floats]]:
         """In chunks that fit the cache: the rows that may move, with their slots and rewards."""
@@ -120,7 +118,7 @@ class Fewest(Spread):
         by_slot = Segments.of_equal(slots)
         before = above[slots] + by_slot.running_sum(rooms * copies) - rooms * copies
         used = (before < (needs.totals - needs.rounding)[slots]) | (by_slot.position == 0)
-        last = by_slot.first + by_slot.sum(1 * used) - 1
+        last = by_slot.first + by_slot.sum(used.astype(int)) - 1
         slots, rooms, copies = slots[last], rooms[last], copies[last]
         left = needs.totals[slots] - before[last]
         chosen = np.clip(np.ceil((left - needs.rounding[slots]) / rooms), 1, copies)

@@ -59,7 +59,10 @@ class Values:
         return self.listed.take(((self.listed[1:] + self.listed[:-1]) / 2).searchsorted(numbers))
 
     def admits(self, numbers: Floats) -> Bools:
-        return np.abs(self.nearest(numbers) - numbers) <= _ROUNDING * self.least_step
+        nearest = self.nearest(numbers)
+        if (exact := nearest == numbers).all():
+            return exact
+        return np.abs(nearest - numbers) <= _ROUNDING * self.least_step
 
 
 def read_values(given: Any) -> Values:

@@ -19,6 +19,8 @@ from poisonlp.segments import Segments, sums_by
 
 # A relaxation of the count keeps about this many tangents for a cell, or all if there are only this few.
 _TANGENTS, _ALL_TANGENTS = 4, 20_000
+# This many stretches make an exact program as hard as one more whole-number column does.
+_STRETCHES_PER_WHOLE = 20
 # Totals this close to a whole number of steps, relatively, are one.
 _WHOLE = 1e-9
 
@@ -48,11 +50,8 @@ class _Discrete(Cost):
     def tightened(self, bound: float) -> float:
         """With equal weights, every cost is a whole number of steps."""
         domain = self.domain
-        if (
-            not 0 < bound < np.inf
-            or np.ptp(domain.weights)
-            or (domain.swapper and not domain.attacker.counts_edits)
-        ):
+        uneven = domain.swapper and not domain.attacker.counts_edits
+        if not 0 < bound < np.inf or np.ptp(domain.weights) or uneven:
             return bound
         step = domain.weights[0]
         if domain.values is not None and not domain.attacker.counts_edits:
@@ -110,7 +109,7 @@ class Count(_Discrete):
 
     @classmethod
     def of_changes(cls, changes: Floats, weights: Floats) -> float:
-        return float(weights @ (changes != 0))
+        return float(weights[changes != 0].sum())
 
     def scale(self, unit: float) -> float:
         return typical(self.sub.weights)
@@ -120,7 +119,8 @@ class Count(_Discrete):
 
     @cached_property
     def whole_columns(self) -> int:  # type: ignore[override]
-        return super().whole_columns + sum(len(ladder.cell) for ladder in self.domain.ladders.values()) // 20
+        stretches = sum(len(ladder.cell) for ladder in self.domain.ladders.values())
+        return super().whole_columns + stretches // _STRETCHES_PER_WHOLE
 
     def extend(self, draft: Draft, moves: Moves, exact: bool) -> None:
         if exact:
@@ -128,15 +128,12 @@ class Count(_Discrete):
             if self.domain.swapper:
                 return
         for name, way in DIRECTIONS.items():
-            spans = sums_by(moves.cell, moves.span * (moves.direction == way), len(self.sub.means))
+            spans = sums_by(moves.cell, np.where(moves.direction == way, moves.span, 0), len(self.sub.means))
             cells = np.flatnonzero(spans)
-            cell, edits, shifts = _stretches(self.domain.ladders[way], exact)
+            cell, edits, rooms = _stretches(self.domain.ladders[way], exact)
             kept = spans[cell] > 0
-            cell, edits, shifts = (
-                cell[kept],
-                edits[kept],
-                shifts[kept] / self.sub.counts[cell[kept]] / draft.unit,
-            )
+            cell, edits, rooms = cell[kept], edits[kept], rooms[kept]
+            shifts = rooms / self.sub.counts[cell] / draft.unit
             # No edit can usefully shift a mean further than it may move.
             shifts = np.minimum(shifts, spans[cell])
             widths = np.minimum(edits * shifts, spans[cell])

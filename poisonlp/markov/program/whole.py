@@ -91,10 +91,13 @@ def whole_program(cost: Cost, free: bool) -> Piece:
             "are exact: give known_transitions, or a transition radius of 0"
         )
     clean = sub.problem.judge.assess(sub.payee, sub.logged(sub.means))
-    size = max(sub.margin - clean.gap if clean.gap > -np.inf else 0, clean.imbalance, sub.margin)
+    shortfall = sub.margin - clean.gap if clean.gap > -np.inf else 0
+    size = max(shortfall, clean.imbalance, sub.margin)
     if sub.requirements.open_choices.size and not model.bounded:
         sub = sub.within(sub.means - _BINARY_REACH * size, sub.means + _BINARY_REACH * size)
-    sub, unit = sub if free else sub.narrowed(), min(size, _LARGEST_UNIT)
+    if not free:
+        sub = sub.narrowed()
+    unit = min(size, _LARGEST_UNIT)
     require_memory(sub)
     cost.make_exact()
     skeleton = build_skeleton(sub, unit, sub.signed_rewards(sub.means))

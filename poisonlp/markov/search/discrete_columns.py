@@ -89,11 +89,10 @@ class DiscreteColumns(Columns):
         return np.where(self.possible(gaps), self._search(gaps, _NO_SAVING)[1], np.inf)
 
     def _search(self, gaps: Floats, least_saving: float) -> tuple[Floats, Floats]:
-        """Each target's best mean, and a bound on its column's cost, by halving the stretches that may hold
-        it.
+        """Each target's best mean, and a bound on its column's cost.
 
-        Within a stretch the target pays at least what it does at the bottom, and the rivals what they do at
-        the top.
+        The stretches that may hold that mean are halved. Within one, the target pays at least what it does at
+        the bottom, and the rivals what they do at the top.
         """
         targets = self.targets
         lowest = self.sufficient_targets(targets.mean, gaps)

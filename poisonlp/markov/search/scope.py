@@ -33,9 +33,11 @@ class Choice:
 
     @property
     def key(self) -> bytes:
-        return b"".join(
-            part.tobytes() for part in (self.branches, self.champions, self.guide) if part is not None
-        )
+        return self.branches.tobytes() + self.skeleton_key
+
+    @property
+    def skeleton_key(self) -> bytes:
+        return b"".join(part.tobytes() for part in (self.champions, self.guide) if part is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ class Scope:
 
     def prepare(self, choice: Choice) -> tuple[Subproblem, Skeleton]:
         """The subproblem with these champions, and its skeleton."""
-        key = Choice(choice.branches[:0], choice.champions, choice.guide).key
+        key = choice.skeleton_key
         sub = next((sub for (known, _), (sub, _) in self._built.items() if known == key), None)
         if sub is None:
             self._built.clear()

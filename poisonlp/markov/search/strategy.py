@@ -167,14 +167,15 @@ class _Round:
 
     def _search_locally(self) -> None:
         search, local, root = self.search, self.local, self.root
+        start = search.findings.attack
         exact_search_is_quick = self._work(self.open) <= EXACT_UP_TO / 10
         if can_smooth(self.sub) and search.objective.at_margin and not exact_search_is_quick:
             for width in (WIDE,) if self.large else (WIDE, NARROW):
                 if choice := local.smoothed(width):
                     local.descend(choice)
         if self.has_champions or root is None:
-            if local.best is None and (attack := search.findings.attack):
-                self._descend_from(attack.means, attack.champions)
+            if start is not None and (local.best is None or not self.large):
+                self._descend_from(start.means, start.champions)
         elif root.means is not None:
             local.descend(local.choice_at(root.means if root.attack is None else root.attack.means, None))
         if local.best is None:

@@ -140,14 +140,16 @@ class _Repair:
             outside = by_node.max((moved < sub.floor) | (moved > sub.ceiling))
             combine = by_node.max if self.cost.order == np.inf else by_node.sum
             costs.append(np.where(outside, np.inf, combine(self.cost.cell_costs(moved))))
-        signs = np.where(costs[0] <= costs[1], 1.0, -1.0) * (np.minimum(*costs) < np.inf)
+        signs = np.where(costs[0] <= costs[1], 1.0, -1.0)
+        signs[np.minimum(*costs) == np.inf] = 0
         return means + by_node.spread(signs) * lifts
 
     def _tilt(self, means: Floats) -> Floats:
         """By cell, at most about 1: a direction in which singular blocks become regular."""
         by_node, lifts = self.sub.problem.model.cells.by_node, self._lifts(means, LIFTS[0])
         sizes = by_node.spread(by_node.max(np.abs(lifts)))
-        noise = _NOISE * self.random.uniform(-1, 1, len(means)) * (self.sub.problem.goal.policy > 0)
+        noise = _NOISE * self.random.uniform(-1, 1, len(means))
+        noise[self.sub.problem.goal.policy == 0] = 0
         return np.where(sizes > 0, lifts / np.where(sizes > 0, sizes, 1) + noise, 0)
 
     def _towards(self, means: Floats, sub: Subproblem, tilt: Floats, unit: float) -> Floats:
@@ -160,9 +162,11 @@ class _Repair:
         return means if attack is None else means + _PART_WAY * (attack.means - means)
 
     def _other_optima(self, sub: Subproblem) -> Iterator[Floats]:
+        if not self.optimum.value:
+            return
         means, price = self.optimum.means, sub.prices[sub.counts > 0].min()
         tilt, unit = self._tilt(means), max(np.abs(means - sub.means).max(), sub.margin)
-        for sign in (1, -1) if self.optimum.value else ():
+        for sign in (1, -1):
             means = self._towards(means, sub, sign * _TIE_BREAK * price * tilt, unit)
             yield means
             yield self._lifted(means, LIFTS[0])

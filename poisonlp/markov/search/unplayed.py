@@ -43,7 +43,7 @@ def find_unplayed(goal: Goal) -> Unplayed | None:
 
     # A player's action is sure to be compared if it is not allowed, or if it is the only one that is.
     compared = ~goal.allowed.choices | cells.menus.spread(((goal.allowed_counts == 1) & goal.decides).ravel())
-    spared = cells.menus.sum(1 * ~compared).reshape(cells.players, -1).prod(axis=0)
+    spared = cells.menus.sum(np.where(compared, 0, 1)).reshape(cells.players, -1).prod(axis=0)
     blocking = cells.by_node.lengths - spared
     blocking -= np.bincount(
         cells.node_of(visited), _comparers(goal, compared, visited).any(axis=0), cells.nodes
