@@ -210,3 +210,20 @@ def test_a_pessimist_is_misled_where_the_extreme_attack_is_no_guide(seed):
     result = poisonlp.solve(model, target, learner="pessimistic", concept="zero-sum", margin=0.02)
     learned = poisonlp.learn(model, "pessimistic", result.mean_rewards, zero_sum=True)
     assert learned.policy[0, np.arange(6), *target[0].T] == pytest.approx(1)
+
+
+@pytest.mark.parametrize("seed", [50, 112])
+def test_a_pessimists_values_settle_where_some_are_nearly_zero(seed):
+    random, shape = np.random.default_rng(seed), (1, 60, 2)
+    counts = random.integers(1, 9, shape)
+    model = poisonlp.Model.from_arrays(
+        counts=counts,
+        rewards=random.choice([-1.0, 0, 20], (*shape, 1), p=[0.8, 0.15, 0.05]),
+        transitions=np.eye(61)[random.integers(61, size=shape)],
+        reward_range=(-10, 20),
+        discount=0.95,
+        reward_radius=0,
+        transition_radius=0.5 / counts**0.5,
+    )
+    result = poisonlp.solve(model, [0], learner="pessimistic", margin=0.1, solver="structured")
+    assert poisonlp.learn(model, "pessimistic", result.mean_rewards).policy[..., 0] == pytest.approx(1)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from examples.benchmarks import families
-from poisonlp import check, compile_program, solve
+from poisonlp import Model, check, compile_program, solve
 from poisonlp.lp import highs
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.search import outcome, strategy
@@ -131,3 +131,19 @@ def test_smoothing_beats_choosing_champions_and_values_in_turn(monkeypatch, way)
     in_turn = solve(model, forbid=0, margin=0.05)
     assert smoothed.cost < 0.97 * in_turn.cost
     assert len(smoothed.findings[0].solvers) == 2 < len(in_turn.findings[0].solvers)
+
+
+@pytest.mark.parametrize("scale", [0.5, 1e-3, 10])
+def test_a_future_helps_by_fractions_where_episodes_end(scale):
+    """The rival is locked at the top and ends the episode, so only the next step can beat it."""
+    model = Model.from_arrays(
+        counts=np.ones((2, 1, 2)),
+        rewards=scale * np.array([[1, 1], [0, 0]]).reshape(2, 1, 2, 1),
+        transitions=np.broadcast_to(np.eye(2), (2, 1, 2, 2)),
+        reward_range=(0, scale),
+        radius_scale=0,
+    )
+    locked = np.array([[False, True], [False, False]]).reshape(2, 1, 2, 1)
+    weights = np.array([[1, 1], [5, 1]]).reshape(2, 1, 2, 1)
+    result = solve(model, [[[0]], [[-1]]], margin=0.2 * scale, locked=locked, weights=weights)
+    assert (result.status, result.cost) == ("optimal", pytest.approx(0.2 * scale))

@@ -48,7 +48,7 @@ class Prospects:
         played = sub.requirements.played
         steps = model.cells.step[model.cells.node]
         ends = np.clip(np.stack([sub.floor, sub.ceiling], axis=1) + sub.radii, *sub.edges)[played] * [-1, 1]
-        extremes = np.full((model.horizon, 2), 0 if model.dynamics.terminates else -np.inf)
+        extremes = np.full((model.horizon, 2), 0.0 if model.dynamics.terminates else -np.inf)
         for column in (0, 1):
             np.maximum.at(extremes[:, column], steps[played], ends[:, column])
         widths = np.maximum(extremes.sum(axis=1), 0)
