@@ -36,6 +36,7 @@ _LOOSEST_PRODUCT = 100
 RAY_FROM = 1e4
 # A claim that was not good enough is followed by one with this share of its error.
 TIGHTENING = 0.1
+# Pairs that the search for the longest step tests together.
 _BLOCK = 128
 
 
@@ -81,7 +82,6 @@ class _Method:
         self.shift, self.row_regularisation, self.iterations = LEAST_SHIFT, ROW_REGULARISATION, 0
         self.right = np.empty(pairs)
         self.correctors = MANY_CORRECTORS if plan.work > DEAR_FACTOR * pairs else FEW_CORRECTORS
-        self.steps = [Iterate(*map(np.empty_like, self.iterate)) for _ in range(2)]
         self.widest = float((program.upper - program.lower)[: program.shared].max(initial=1))
 
     def _centre(self) -> None:
@@ -104,6 +104,7 @@ class _Method:
     def approach(self, gap: float) -> float | None:
         """Iterate until the relative gap is met, and return the one reached; None if no more can be done."""
         least_merit, stalled = np.inf, 0
+        step, spare = (Iterate(*map(np.empty_like, self.iterate)) for _ in range(2))
         while self.iterations < MAX_ITERATIONS and stalled < PATIENCE:
             now = self._measure()
             error = now.slackness + now.infeasibility
@@ -123,7 +124,7 @@ class _Method:
             least_merit = min(merit, least_merit)
             if not np.isfinite(merit) or self.watch.expired or not self._factorise():
                 return None
-            self._advance(now.slackness, allowed)
+            self._advance(step, spare, now.slackness, allowed)
             self.iterations += 1
         return None
 
@@ -141,8 +142,8 @@ class _Method:
             self.shift *= 100
         return False
 
-    def _advance(self, slackness: float, allowed: float) -> None:
-        iterate, (step, spare), mean = self.iterate, self.steps, slackness / self.total_importance
+    def _advance(self, step: Iterate, spare: Iterate, slackness: float, allowed: float) -> None:
+        iterate, mean = self.iterate, slackness / self.total_importance
         # An inexact solve leaves a dual residual, which the bound pays for across the box.
         energy = 1e-4 * mean * self.layout.shared
         imbalance = max(10 * slackness, allowed / 3) / self.widest
@@ -229,7 +230,9 @@ def _step_lengths(iterate: Iterate, step: Iterate) -> tuple[float, float]:
             blocked |= (slack[i] + primal_length * slack_step[i] < 0) | (
                 (dual[i] + dual_length * dual_step[i] < 0) & (slack[i] > 0)
             )
-        for i in range(first, last if blocked else first):
+        if not blocked:
+            continue
+        for i in range(first, last):
             if slack[i] + primal_length * slack_step[i] < 0:
                 primal_length = -slack[i] / slack_step[i]
             if dual[i] + dual_length * dual_step[i] < 0 and slack[i] > 0:

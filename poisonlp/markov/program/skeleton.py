@@ -106,7 +106,8 @@ def build_skeleton(
     if (implied := np.concatenate(rows.implied)).size:
         # Equations leave no slack, so rounding alone could make them contradict each other, or a lock.
         sizes = reads @ (np.abs(resting.ravel()) + np.abs(futures)) + on_values @ np.abs(reference.values)
-        slack, ties = limit - reads @ resting.ravel(), np.flatnonzero(sub.requirements.comparisons.tie)
+        slack = limit - reads @ resting.ravel()
+        ties = np.flatnonzero(sub.requirements.comparisons.tie)
         ties = ties[np.abs(slack[ties]) <= LIMIT_ROUNDING * sizes[ties] / 2]
         limit[ties] -= slack[ties]
         limit[implied] += LIMIT_ROUNDING * sizes[implied]
@@ -167,9 +168,9 @@ class _Rows:
         kind = np.where(exact, "indifference", "dominance") if exact.any() else "dominance"
         implied = exact & ~comparisons.tie
         # Where L = U and the ties are equations, the rows that they imply stay empty.
-        empty = implied & (
-            merged and implied.any() and not self.sub.radii[self.requirements.needed.any(axis=1)].any()
-        )
+        empty = np.zeros(len(comparisons), bool)
+        if merged and implied.any() and not self.sub.radii[self.requirements.needed.any(axis=1)].any():
+            empty = implied
         rows = self._add(kind, comparisons.rival, np.where(empty, self.sub.margin, 0), comparisons.choice)
         owner, value = rows.repeat(np.diff(reads.indptr)), self._stand_ins()[reads.indices]
         replaced = (value != NONE) & self.requirements.pairwise
@@ -295,7 +296,8 @@ def _futures(
     )
     variable = np.where(variable < 0, balls.rows.spread(variables.end[step, side]), variable)[hinges]
     starts = np.append(0, balls.rows.lengths[curved].cumsum())
-    hinged = sparse.csr_array((balls.mass[hinges], variable, starts), (len(starts) - 1, variables.count))
+    entries = balls.mass[hinges], variable.astype(np.int32), starts.astype(np.int32)
+    hinged = sparse.csr_array(entries, (len(starts) - 1, variables.count))
     return assemble(shape, *linear), Terms(hinged, levels, balls.spare[curved]), bounds[curved], futures
 
 
