@@ -19,9 +19,8 @@ _UNREACHABLE, _TIE_BREAK = 100.0, 1e-6
 _NO_DEMAND = 1e-4
 
 
-def futures_of_all(sub: Subproblem, means: Floats, champions: Bools) -> Valued:
-    """The values under these champions, and the futures of every candidate's cells."""
-    chosen = sub.given(champions)
+def futures_of_all(sub: Subproblem, means: Floats, chosen: Subproblem) -> Valued:
+    """The values as `chosen` defines them, and the futures of every candidate's cells."""
     valued = sub.valuation.start()._replace(
         values=chosen.valuation.evaluate(chosen.signed_rewards(means)).values
     )
@@ -51,7 +50,7 @@ def promising_challengers(sub: Subproblem, means: Floats, champions: Bools, boun
 
 def candidate_costs(sub: Subproblem, means: Floats, champions: Bools) -> Floats:
     """By choice: what it would cost to secure the value that these means do, and to beat the rivals."""
-    valued = futures_of_all(sub, means, champions)
+    valued = futures_of_all(sub, means, sub.given(champions))
     definitions = sub.requirements.definitions
     rows = definitions.choice != ALWAYS
     bounds, choices = definitions.reads.indices[rows], definitions.choice[rows]

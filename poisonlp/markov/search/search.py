@@ -158,13 +158,14 @@ class Search:
 
     def solve(self, choice: Choice, branch: Branching | None = None, gap: float | None = None) -> Step:
         """Solve the program on this choice, and offer the attack that its solution leads to."""
-        step, gap = None, max(gap or 0, self.gap)
-        while step is None:
-            compiled = self._compile(choice, exact=bool(branch))
-            step = (
-                self._branch(compiled, choice, branch, gap) if branch else self._solve(compiled, choice, gap)
-            )
-        return step
+        gap = max(gap or 0, self.gap)
+        while True:
+            if branch:
+                step = self._branch(self._compile(choice, exact=True), choice, branch, gap)
+            else:
+                step = self._solve(self._compile(choice), choice, gap)
+            if step is not None:
+                return step
 
     def sketch(self, choice: Choice, gap: float) -> Step:
         """Solve the program roughly, and make no attack of it."""
@@ -209,20 +210,18 @@ class Search:
 
         None if it must be solved again.
         """
-        step: Step | None = Step(choice, -math.inf)
-        solution = Solution()
+        step, solution = Step(choice, -math.inf), Solution()
         sound = not (choice.branches == OPEN).any() and not compiled.sub.requirements.open_choices.size
         # Only a sound program on continuous means has a solution that is itself an attack.
         attainable = sound and self.sub.domain is None
         for solution in self._solutions(compiled, gap):
-            assert step is not None
             reading = Reading(compiled, solution)
             step = replace(step, bound=reading.bound, bound_prices=reading.bound_prices)
             if reading.means is None:
                 continue
             if self._refined(reading):
-                step = None
-                break
+                self.findings.solvers += solution.solvers
+                return None
             step, size = replace(step, means=reading.means), abs(reading.value)
             if self._proves_itself(step, self.gap * size / 2):
                 # No clip matters, so the search can close.

@@ -5,6 +5,8 @@ rise. That choice gives the cost many local minima. Smoothing it heavily, and th
 one than choosing champions and values in turn. L and U shift together, and transitions are as logged.
 """
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 
@@ -77,7 +79,12 @@ def _gaps(sub: Subproblem, means: Floats, champions: Bools) -> tuple[Floats, Flo
     cells = sub.problem.model.cells
     needed = sub.requirements.needed
     allowed = sub.problem.goal.allowed.choices
-    futures = futures_of_all(sub, means, champions).futures.reshape(-1, 2)
+    # The champions' own play takes one linear solve, where the best of all allowed play would take many.
+    given = sub.requirements.given(champions)
+    own = given.definitions.where(champions[given.definitions.reads.indices // given.sides])
+    futures = futures_of_all(sub, means, sub.requiring(replace(given, definitions=own))).futures.reshape(
+        -1, 2
+    )
     present = sub.signed_rewards(means) + futures
     logged = sub.signed_rewards(sub.means) + futures
     upper = cells.by_node.max(np.where(needed[:, HIGH] & allowed, present[:, HIGH], -np.inf))

@@ -93,17 +93,16 @@ class _Round:
         search.programs = 1 if self.convex else max(self.local.programs_left, SHORT_SEARCH)
         goes_on = self._search_choices()
         step = self.local.best or self.root
-        # Where no rounding works, the best attack at hand may be many times too dear.
-        stuck = self.whole and step is not None and not self._round_better(step) and not self.large
+        stuck = False
+        if step is not None and self.whole:
+            # Where no rounding works, the best attack at hand may be many times too dear.
+            stuck = not self._round_better(step) and step.attack is None
         if not goes_on:
             return
         narrowed = self._narrowed()
         work = self._work(narrowed)
-        if (
-            search.scope.relaxable
-            and not search.finished
-            and (self.persistent or stuck or work <= EXACT_UP_TO)
-        ):
+        worthwhile = self.persistent or (stuck and not self.large) or work <= EXACT_UP_TO
+        if worthwhile and search.scope.relaxable and not search.finished:
             self.expects_gap = self.large
             allowance = CHAMPIONS_WORK if self.has_champions else EXACT_WORK
             nodes = min(EXACT_NODES, max(allowance // max(work, 1), 1))
@@ -224,17 +223,17 @@ class _Round:
         return work // (model.cells.nodes * min(model.cells.nodes, _APART)) if model.one_shot else work
 
     def _round_better(self, step: Step) -> bool:
-        """Anneal the step's rounding, if it failed or was dear. Says whether any rounding is an attack."""
+        """Anneal the step's rounding, if it failed or was dear. Says whether that gave an attack."""
         search, model = self.search, self.sub.problem.model
         worthwhile = WORTH_ANNEALING if self.large and model.discount is None else GOOD_ENOUGH
         near_enough = step.value * (1 - worthwhile) <= step.bound
         # Where L and U cover all the others' play, they are far from linear in the means.
         too_bent = search.problem.goal.distrusts_future and model.cells.players > 1
         if step.rounding is None or near_enough or too_bent or search.finished:
-            return step.attack is not None
+            return False
         from poisonlp.markov.search.polish import polish
 
-        return polish(search, step.rounding, step.champions) or step.attack is not None
+        return polish(search, step.rounding, step.champions)
 
     def _may_beat(self, branches: Ints) -> bool:
         """False if prices already at hand bound the program on these branches above the best attack."""
