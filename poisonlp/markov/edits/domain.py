@@ -83,7 +83,8 @@ class Domain:
     def coarse(self) -> bool:
         return self.attacker.counts_edits and any(ladder.coarse for ladder in self.ladders.values())
 
-    def as_hopeful(self) -> Self:
+    @cached_property
+    def hopefully(self) -> Self:
         if not self.coarse and not self.swapper:
             return self
         hopeful = replace(self, hopeful=True)

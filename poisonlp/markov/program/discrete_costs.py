@@ -38,9 +38,13 @@ class _Discrete(Cost):
             return domain.weights * sums_by(
                 swaps.cell, swaps.copies * domain.swapper.prices(swaps), len(cells)
             )
-        if domain.coarse:
-            return domain.weights * edits_by_cell(domain.attacker, domain.payee, self.sub.logged(means))
-        return domain.least_costs(cells, means)
+        costs = domain.least_costs(cells, means)
+        if not domain.coarse:
+            return costs
+        # A group's mean room gives the most edits, and its greatest the fewest. The rows decide between them.
+        unsure = costs != domain.hopefully.least_costs(cells, means)
+        logged = self.sub.logged(np.where(unsure, means, self.sub.means))
+        return np.where(unsure, domain.weights * edits_by_cell(domain.attacker, domain.payee, logged), costs)
 
     @property
     def whole_columns(self) -> int:

@@ -52,7 +52,7 @@ def _provable(sub: Subproblem) -> Subproblem:
     domain = sub.domain
     if domain is None or (domain.swapper and not domain.attacker.counts_edits):
         return replace(sub, domain=None)
-    return replace(sub, domain=domain.as_hopeful())
+    return replace(sub, domain=domain.hopefully)
 
 
 def _unaided_costs(sub: Subproblem) -> Floats:
