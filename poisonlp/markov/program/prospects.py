@@ -19,7 +19,7 @@ class Prospects:
 
     @cached_property
     def separation(self) -> Floats:
-        """The total variation between the two cells' balls of transitions; 0 if they may share a future."""
+        """The total variation between the two cells' balls of transitions; 0 if the future cannot help."""
         model, requirements = self.sub.problem.model, self.sub.requirements
         winner, loser = requirements.pairs.T // requirements.sides
         if model.one_shot:
