@@ -5,8 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-from poisonlp import check, solve
-from poisonlp.markov.search import strategy
+from examples.benchmarks import families
+from poisonlp import Model, check, compile_program, solve
+from poisonlp.lp import highs
+from poisonlp.lp.watch import Watch
+from poisonlp.markov.search import outcome, strategy
 from poisonlp.markov.synthetic import random_model
 from tests.markov.oracle import assert_matches, paper_cost, player_cost, random_case
 
@@ -101,3 +104,46 @@ def test_flipping_champions_reaches_optima_that_descent_misses(monkeypatch, seed
     optimum = solve(model, **options).cost
     monkeypatch.setattr(strategy, "EXACT_UP_TO", -1)
     assert solve(model, **options).cost == pytest.approx(optimum)
+
+
+@pytest.mark.parametrize("way", [{"steps": 3}, {"discount": 0.9}], ids=str)
+def test_the_local_search_seldom_misses_the_exact_programs_champions(monkeypatch, way):
+    monkeypatch.setattr(strategy, "EXACT_UP_TO", -1)
+    misses = 0
+    for seed in range(6):
+        model, _ = families.build(families.maze(2 if "steps" in way else 3, seed), **way, seed=seed)
+        options = {"forbid": seed % 4, "margin": 0.05}
+        program, result = compile_program(model, None, **options), solve(model, **options)
+        optimum = program.cost @ highs.solve(program, Watch(), 1e-6).point
+        assert result.lower_bound - 1e-4 <= optimum <= result.cost + 1e-4
+        if result.cost > 1.01 * optimum:
+            misses += 1
+    assert misses <= 1
+
+
+@pytest.mark.parametrize("way", [{"steps": 8}, {"discount": 0.9}], ids=str)
+def test_smoothing_beats_choosing_champions_and_values_in_turn(monkeypatch, way):
+    model, _ = families.build(families.maze(7 if "steps" in way else 18), **way)
+    monkeypatch.setattr(strategy, "SMALL", -1)
+    smoothed = solve(model, forbid=0, margin=0.05)
+    for module in (strategy, outcome):
+        monkeypatch.setattr(module, "can_smooth", lambda sub: False)
+    in_turn = solve(model, forbid=0, margin=0.05)
+    assert smoothed.cost < 0.97 * in_turn.cost
+    assert len(smoothed.findings[0].solvers) == 2 < len(in_turn.findings[0].solvers)
+
+
+@pytest.mark.parametrize("scale", [0.5, 1e-3, 10])
+def test_a_future_helps_by_fractions_where_episodes_end(scale):
+    """The rival is locked at the top and ends the episode, so only the next step can beat it."""
+    model = Model.from_arrays(
+        counts=np.ones((2, 1, 2)),
+        rewards=scale * np.array([[1, 1], [0, 0]]).reshape(2, 1, 2, 1),
+        transitions=np.broadcast_to(np.eye(2), (2, 1, 2, 2)),
+        reward_range=(0, scale),
+        radius_scale=0,
+    )
+    locked = np.array([[False, True], [False, False]]).reshape(2, 1, 2, 1)
+    weights = np.array([[1, 1], [5, 1]]).reshape(2, 1, 2, 1)
+    result = solve(model, [[[0]], [[-1]]], margin=0.2 * scale, locked=locked, weights=weights)
+    assert (result.status, result.cost) == ("optimal", pytest.approx(0.2 * scale))

@@ -27,9 +27,10 @@ class Prospects:
         successors, radii = model.dynamics.successors, model.transition_radii
         distance = abs(successors[winner] - successors[loser]).sum(axis=1)
         if model.learner == "pessimistic":
-            # It takes the worst of both balls, so they help only where the loser's reaches further.
-            reach = np.minimum(distance + radii[loser], 2)
-            return np.maximum(reach - radii[winner], 0) / 2
+            # It takes the same end of both, so the future helps only as far as one ball leaves the other.
+            takes_lowest = np.take(requirements.outlooks, requirements.pairs[:, 0] % requirements.sides) < 0
+            reaching, other = np.where(takes_lowest, (loser, winner), (winner, loser))
+            return np.maximum(np.minimum(distance + radii[reaching], 2) - radii[other], 0) / 2
         return np.maximum(distance - radii[winner] - radii[loser], 0) / 2
 
     @cached_property
@@ -47,7 +48,7 @@ class Prospects:
         played = sub.requirements.played
         steps = model.cells.step[model.cells.node]
         ends = np.clip(np.stack([sub.floor, sub.ceiling], axis=1) + sub.radii, *sub.edges)[played] * [-1, 1]
-        extremes = np.full((model.horizon, 2), 0 if model.dynamics.terminates else -np.inf)
+        extremes = np.full((model.horizon, 2), 0.0 if model.dynamics.terminates else -np.inf)
         for column in (0, 1):
             np.maximum.at(extremes[:, column], steps[played], ends[:, column])
         widths = np.maximum(extremes.sum(axis=1), 0)

@@ -91,7 +91,8 @@ def whole_program(cost: Cost, free: bool) -> Piece:
             "are exact: give known_transitions, or a transition radius of 0"
         )
     clean = sub.problem.judge.assess(sub.payee, sub.logged(sub.means))
-    size = max(sub.margin - clean.gap if clean.gap > -np.inf else 0, clean.imbalance, sub.margin)
+    shortfall = sub.margin - clean.gap if clean.gap > -np.inf else 0
+    size = max(shortfall, clean.imbalance, sub.margin)
     if sub.requirements.open_choices.size and not model.bounded:
         sub = sub.within(sub.means - _BINARY_REACH * size, sub.means + _BINARY_REACH * size)
     if not free:

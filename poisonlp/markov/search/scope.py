@@ -24,22 +24,20 @@ class Choice:
 
     guide: means that fix the transitions of a pessimist's losers.
     relaxed: the branches as they are in truth, if this program's prices are to prove a bound for those.
-    fixed: the means that may not move, and NaN for the others.
-    reserve: the share of what rounding could take from each comparison that is added to its margin.
     """
 
     branches: Ints
     champions: Bools | None = None
     guide: Floats | None = None
     relaxed: Ints | None = None
-    fixed: Floats | None = None
-    reserve: float = 0
 
     @property
     def key(self) -> bytes:
-        return b"".join(
-            part.tobytes() for part in (self.branches, self.champions, self.guide) if part is not None
-        )
+        return self.branches.tobytes() + self.skeleton_key
+
+    @property
+    def skeleton_key(self) -> bytes:
+        return b"".join(part.tobytes() for part in (self.champions, self.guide) if part is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,9 +71,14 @@ class Scope:
             sub.narrowed(FAR * unit), unit, scale, objective.least_value_moving(cut, FAR * unit), known
         )
 
+    @property
+    def relaxable(self) -> bool:
+        """A pessimist's loser takes its worst transition, which no convex program can relax."""
+        return self.sub.valuation.balls.spare is None or bool(self.sub.requirements.adverse.all())
+
     def prepare(self, choice: Choice) -> tuple[Subproblem, Skeleton]:
         """The subproblem with these champions, and its skeleton."""
-        key = Choice(choice.branches[:0], choice.champions, choice.guide).key
+        key = choice.skeleton_key
         sub = next((sub for (known, _), (sub, _) in self._built.items() if known == key), None)
         if sub is None:
             self._built.clear()
