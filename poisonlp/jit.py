@@ -1,8 +1,11 @@
 """The one way that loops are compiled. Importing this loads Numba, so only large work does."""
 
 import logging
+import zlib
 from collections.abc import Callable
 from functools import cache, partial
+from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -19,10 +22,20 @@ unsigned = cast(Callable[[Any], int], np.uint64)
 signed = cast(Callable[[Any], int], np.int64)
 
 
+@cache
+def _fingerprint(folder: Path) -> int:
+    """Of the sources in a folder. A kernel calls only kernels of its own folder."""
+    return zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.py"))))
+
+
 def kernel(function: Function, **options: bool) -> Function:
     """Compile on first call, release the GIL, and cache on disk where a folder can be written."""
+    # Numba names a cache after its function. It would trust one from an older version of a callee's file, and
+    # fail on one whose types no longer exist.
+    named = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    named.__qualname__ = f"{function.__qualname__}_{_fingerprint(Path(function.__code__.co_filename).parent)}"
     try:
-        return cast(Function, _compile(cache=True, **options)(function))
+        return cast(Function, _compile(cache=True, **options)(named))
     except RuntimeError:
         return cast(Function, _compile(cache=False, **options)(function))
 

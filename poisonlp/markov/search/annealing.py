@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.jit import kernel
-from poisonlp.markov.search.influence import Lists
+from poisonlp.jit import inner_kernel, kernel
+from poisonlp.markov.search.influence import Compressed
 
 # Totals within a hair, as a share of a stair, are equal. A move must be far longer, or it could hide in that.
 _HAIR, _SHORTEST = 1e-7, 1e-4
@@ -68,8 +68,8 @@ def anneal(
     stairs: Stairs,
     targets: Targets,
     rivals: Rivals,
-    by_target: Lists,
-    by_row: Lists,
+    by_target: Compressed,
+    by_row: Compressed,
     temperature: float,
     order: Ints,
     seed: int,
@@ -110,8 +110,8 @@ def anneal(
         rivals.need[row] = state[row, _NEED]
 
 
-@kernel
-def _strong_entry(matrix: Lists, line: int) -> int:
+@inner_kernel
+def _strong_entry(matrix: Compressed, line: int) -> int:
     """The largest of a few random ones."""
     first, count = matrix.start[line], matrix.start[line + 1] - matrix.start[line]
     best = first + int(np.random.random() * count)
@@ -122,7 +122,7 @@ def _strong_entry(matrix: Lists, line: int) -> int:
     return best
 
 
-@kernel
+@inner_kernel
 def _next_edge(stairs: Stairs, targets: Targets, target: int, way: int) -> float:
     """The total at the edge of the target's next stair in this direction, as far as it may go."""
     total = targets.total[target]
@@ -137,7 +137,7 @@ def _next_edge(stairs: Stairs, targets: Targets, target: int, way: int) -> float
     return min(max(side * size, targets.least[target]), targets.most[target])
 
 
-@kernel
+@inner_kernel
 def _valid_total(stairs: Stairs, targets: Targets, target: int, shift: float, luck: float) -> float:
     """About this far from the target's own. `luck`, from 0 to 1, decides which way it is rounded."""
     total, grid = targets.total[target], targets.grid
@@ -149,12 +149,12 @@ def _valid_total(stairs: Stairs, targets: Targets, target: int, shift: float, lu
     return min(max(total + shift, targets.least[target]), targets.most[target])
 
 
-@kernel
+@inner_kernel
 def _flight(cell: int, total: float) -> int:
     return 2 * cell if total > 0 else 2 * cell + 1
 
 
-@kernel
+@inner_kernel
 def _stair(stairs: Stairs, flight: int, size: float) -> tuple[float, float, float]:
     """The cost of a total of this size, and the foot and the edge of its stair. The last group never ends."""
     group, last = stairs.start[flight], stairs.start[flight + 1] - 1
@@ -173,7 +173,7 @@ def _stair(stairs: Stairs, flight: int, size: float) -> tuple[float, float, floa
     return stairs.paid[group] + steps * stairs.price[group], edge - rise, edge
 
 
-@kernel
+@inner_kernel
 def _charge(stairs: Stairs, rivals: Rivals, row: int, need: float) -> tuple[float, float, float]:
     """The row's cost, and the needs between which it is the same."""
     free, most = rivals.free[row], rivals.most[row]
@@ -185,18 +185,18 @@ def _charge(stairs: Stairs, rivals: Rivals, row: int, need: float) -> tuple[floa
     return cost + rivals.fine[row] * (1 + (need - most) / rivals.typical_rise), need, need
 
 
-@kernel
+@inner_kernel
 def _set_need(stairs: Stairs, rivals: Rivals, state: Floats, row: int, need: float) -> None:
     state[row, _NEED] = need
     state[row, _COST], state[row, _ABOVE], state[row, _UP_TO] = _charge(stairs, rivals, row, need)
 
 
-@kernel
+@inner_kernel
 def _change(
     stairs: Stairs,
     targets: Targets,
     rivals: Rivals,
-    by_target: Lists,
+    by_target: Compressed,
     state: Floats,
     target: int,
     new: float,
@@ -212,12 +212,12 @@ def _change(
     return change
 
 
-@kernel
+@inner_kernel
 def _move(
     stairs: Stairs,
     targets: Targets,
     rivals: Rivals,
-    by_target: Lists,
+    by_target: Compressed,
     state: Floats,
     target: int,
     new: float,

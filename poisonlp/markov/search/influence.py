@@ -6,13 +6,13 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
-from poisonlp.jit import kernel
+from poisonlp.jit import inner_kernel, kernel
 
 # Changes above a threshold are passed back. It falls by this factor whenever none is left, down to the least.
 _FINER, _LEAST_THRESHOLD = 0.25, 1e-9
 
 
-class Lists(NamedTuple):
+class Compressed(NamedTuple):
     """A sparse matrix, by rows or by columns."""
 
     data: Floats
@@ -20,8 +20,8 @@ class Lists(NamedTuple):
     start: Ints
 
     @staticmethod
-    def of(matrix: sparse.csr_array | sparse.csc_array) -> "Lists":
-        return Lists(
+    def of(matrix: sparse.csr_array | sparse.csc_array) -> "Compressed":
+        return Compressed(
             matrix.data.astype(float), matrix.indices.astype(np.int64), matrix.indptr.astype(np.int64)
         )
 
@@ -34,12 +34,12 @@ def influences(
     work: int,
 ) -> sparse.csc_array:
     """The large entries of direct + readers @ inv(I - following) @ seeds, within this much work a column."""
-    by_column = [Lists.of(each.tocsc()) for each in (direct, readers, following, seeds)]
+    by_column = [Compressed.of(each.tocsc()) for each in (direct, readers, following, seeds)]
     return sparse.csc_array(tuple(_influences(*by_column, direct.shape[0], work)), direct.shape)  # type: ignore[call-arg, arg-type]
 
 
 @kernel
-def _influences(direct: Lists, readers: Lists, following: Lists, seeds: Lists, rows: int, work: int) -> Lists:
+def _influences(direct: Compressed, readers: Compressed, following: Compressed, seeds: Compressed, rows: int, work: int) -> Compressed:
     values, columns = len(following.start) - 1, len(seeds.start) - 1
     passed, waiting, sums = np.zeros(values), np.zeros(values), np.zeros(rows)
     reached, reached_by = np.empty(values, np.int64), np.full(values, -1)
@@ -80,12 +80,12 @@ def _influences(direct: Lists, readers: Lists, following: Lists, seeds: Lists, r
                 end += 1
             sums[row] = 0
         start[column + 1] = end
-    return Lists(data[: start[-1]], indices[: start[-1]], start)
+    return Compressed(data[: start[-1]], indices[: start[-1]], start)
 
 
-@kernel
+@inner_kernel
 def _add(
-    matrix: Lists, column: int, factor: float, sums: Floats, listed: Ints, marks: Ints, mark: int, count: int
+    matrix: Compressed, column: int, factor: float, sums: Floats, listed: Ints, marks: Ints, mark: int, count: int
 ) -> int:
     """Add a multiple of the column to the sums. Entries that lack the mark get it, and join the list."""
     for entry in range(matrix.start[column], matrix.start[column + 1]):

@@ -17,7 +17,7 @@ from poisonlp.markov.program.costs import typical
 from poisonlp.markov.program.prospects import shared_mass
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.search.annealing import Rivals, Stairs, Targets, anneal
-from poisonlp.markov.search.influence import Lists, influences
+from poisonlp.markov.search.influence import Compressed, influences
 from poisonlp.markov.search.rounding import Rounding, with_rivals_settled
 from poisonlp.markov.search.search import Search
 from poisonlp.segments import Segments, distinct
@@ -124,7 +124,7 @@ class _Polish:
     def _stage(self, targets: Targets, rivals: Rivals, temperature: float, order: Ints) -> Ints:
         """Returns the rows that are left unmet."""
         seed = int(self.random.integers(2**31))
-        anneal(self.stairs, targets, rivals, *self.lists, temperature, order, seed)
+        anneal(self.stairs, targets, rivals, *self.compressed_influences, temperature, order, seed)
         self.means[self.cells] = self.domain.means(self.cells, targets.total)
         unmet = np.flatnonzero(rivals.need > rivals.most)
         self.fines[unmet] *= _GROWTH
@@ -181,8 +181,8 @@ class _Polish:
         return Stairs(flight.searchsorted(flights), before, weights * paid, rise, weights * price)
 
     @cached_property
-    def lists(self) -> tuple[Lists, Lists]:
-        return Lists.of(self.influences.tocsc()), Lists.of(self.influences)
+    def compressed_influences(self) -> tuple[Compressed, Compressed]:
+        return Compressed.of(self.influences.tocsc()), Compressed.of(self.influences)
 
     @cached_property
     def influences(self) -> sparse.csr_array:
