@@ -10,6 +10,7 @@ from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.goal.requirements import HIGH
 from poisonlp.markov.program.branches import EDGE, INNER, OPEN, active_at, edge_advantage
 from poisonlp.markov.search.champions import cheapest_champions, promising_challengers
+from poisonlp.markov.search.findings import Attack
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Search, Step
 from poisonlp.markov.search.smoothing import NARROW, WIDE, smoothed_champions
@@ -46,20 +47,38 @@ class LocalSearch:
     def descend(self, choice: Choice, last: float = math.inf) -> None:
         """Solve on this choice, then on the one that the solution takes, until they settle."""
         while not self.done and choice.key not in self.tried:
-            self.tried.add(choice.key)
             self.programs_left -= 1
-            step = self.search.solve(choice, gap=self.gap)
-            if step.attack is None:
+            attack = self._try(choice, self.gap)
+            if attack is None or self.done or attack.value >= last - _NOISE * abs(attack.value):
                 return
+            choice, last = self._following(attack), attack.value
+
+    def descend_roughly(self, choice: Choice) -> None:
+        """The same on rough solutions, which take half the time. In all they count as one program."""
+        last = math.inf
+        for _ in range(SKETCHES):
+            if self.done or choice.key in self.tried:
+                break
+            attack = self._try(choice, SKETCH_GAP)
+            if attack is None or attack.value > last * (1 - SKETCH_GAP):
+                break
+            choice, last = self._following(attack), attack.value
+        self.programs_left -= 1
+
+    def _try(self, choice: Choice, gap: float | None) -> Attack | None:
+        self.tried.add(choice.key)
+        step = self.search.solve(choice, gap=gap)
+        if step.attack is not None:
             if self.best is None or step.value < self.best.value - _NOISE * abs(step.value):
                 self.best = step
             self.search.watch.report(f"local search, best so far {self.search.findings.value:.6g}")
-            if self.done or step.value >= last - _NOISE * abs(step.value):
-                return
-            means, champions, last = step.attack.means, step.attack.champions, step.value
-            if self.has_champions and self.search.objective.at_margin:
-                champions = cheapest_champions(self.sub, means, champions)
-            choice = self.choice_at(means, champions)
+        return step.attack
+
+    def _following(self, attack: Attack) -> Choice:
+        champions = attack.champions
+        if self.has_champions and self.search.objective.at_margin:
+            champions = cheapest_champions(self.sub, attack.means, champions)
+        return self.choice_at(attack.means, champions)
 
     def smoothed(self, width: float = WIDE) -> Choice | None:
         """One player's champions by smoothing: from the logged values, and again from a rough solution's."""
@@ -72,20 +91,6 @@ class LocalSearch:
         if means is None:
             return None
         return self.choice_at(means, smoothed_champions(sub, means, champions, NARROW))
-
-    def sketched(self, choice: Choice) -> Choice:
-        """Let the champions settle on rough solutions, which take half the time."""
-        last = math.inf
-        for _ in range(SKETCHES):
-            step = self.search.sketch(choice, SKETCH_GAP)
-            if step.means is None or choice.champions is None:
-                break
-            following = self.choice_at(step.means, cheapest_champions(self.sub, step.means, choice.champions))
-            settled = following.key == choice.key or step.bound > last * (1 - SKETCH_GAP)
-            choice, last = following, step.bound
-            if settled:
-                break
-        return choice
 
     def flip(self) -> None:
         self._flip_steps()

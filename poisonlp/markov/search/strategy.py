@@ -192,8 +192,10 @@ class _Round:
 
     def _descend_from(self, means: Floats, champions: Bools) -> None:
         choice = self.local.choice_at(means, champions)
-        sketches = self.large and self.has_champions and self.search.objective.at_margin
-        self.local.descend(self.local.sketched(choice) if sketches else choice)
+        if self.large and self.has_champions and self.search.objective.at_margin and not self.persistent:
+            self.local.descend_roughly(choice)
+        else:
+            self.local.descend(choice)
 
     def _start_from_the_extreme(self) -> None:
         search, local = self.search, self.local
