@@ -18,7 +18,7 @@ Bounds: TypeAlias = tuple[ArrayLike, ArrayLike] | list[ArrayLike]
 
 
 def require_moderate(name: str, numbers: Floats, *, infinite: bool = False) -> None:
-    if not numbers.size or np.abs(numbers).max() <= LARGEST:
+    if np.vdot(numbers, numbers) <= LARGEST**2:  # one quick pass clears nearly every input
         return
     good = np.abs(numbers) <= LARGEST
     if infinite:

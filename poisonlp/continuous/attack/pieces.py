@@ -13,7 +13,7 @@ import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.continuous.attack.closed_forms import Quadratic
-from poisonlp.continuous.equilibria.conditions import conditions, with_prices
+from poisonlp.continuous.equilibria.conditions import with_prices
 from poisonlp.continuous.games.constraints import independent_rows
 from poisonlp.continuous.games.objectives import Objective
 from poisonlp.continuous.games.quadratic import QuadraticGame
@@ -44,8 +44,7 @@ class Piece:
 
     @cached_property
     def bounds(self) -> Interval:
-        problem = conditions(self.game, np.zeros(self.game.size))
-        return Interval(problem.lower, problem.upper)
+        return Interval(*self.game.priced_box)
 
     @cached_property
     def free(self) -> Bools:

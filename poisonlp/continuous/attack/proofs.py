@@ -23,7 +23,7 @@ from poisonlp.continuous.attack.regions import Region
 from poisonlp.continuous.attack.relaxation import first_work
 from poisonlp.continuous.attack.tiling import Tiling
 from poisonlp.continuous.attack.trials import Trials
-from poisonlp.continuous.tolerances import PROVEN, SEAM
+from poisonlp.continuous.tolerances import PROVEN, ROUNDING, SEAM
 
 MOST_CLOSED_SIDES = 2_000
 QUICK_SIDES = 200  # up to here, looking for a closed form pays even where no proof is wanted
@@ -64,7 +64,10 @@ class Proof:
         """The objective's least change under a move of the size that the game's own numbers suggest."""
         attacker, objective, budget = self.trials.attacker, self.trials.objective, self.trials.allowed.budget
         assert objective.hessian is not None
-        lengths = np.where(attacker.own_sizes > 0, np.minimum(attacker.own_sizes, budget), budget)
+        # A coordinate whose terms are only the others' rounding has no size of its own.
+        comparable = attacker.own_sizes * np.sqrt(self.ranges.game.matrix.row_scale)
+        has_size = comparable > ROUNDING * comparable.max()
+        lengths = np.where(has_size, np.minimum(attacker.own_sizes, budget), budget)
         sizes = lengths * (
             np.abs(objective.gradient(attacker.clean.x)) + objective.hessian.size_times(lengths)
         )

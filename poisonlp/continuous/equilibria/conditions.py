@@ -5,12 +5,14 @@
 A solution is the variational equilibrium: every player pays the same price for a shared row.
 """
 
+import math
+
 import numpy as np
 
 from poisonlp.arrays import Floats
 from poisonlp.continuous.games.game import Game, UserGame
 from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
-from poisonlp.continuous.numerics.active_set import Guess, dense_guess, market_guess, when_repeated
+from poisonlp.continuous.numerics.active_set import SWEEPS, Guess, dense_guess, market_guess, when_repeated
 from poisonlp.continuous.numerics.bordered import FEW_ROWS, Bordered
 from poisonlp.continuous.numerics.matrices import DENSE_SIZE, Matrix, Sparse, dense
 from poisonlp.continuous.numerics.newton import BoxProblem, Point
@@ -18,6 +20,8 @@ from poisonlp.continuous.tolerances import POLISHED, ROUNDING, SOLVED
 
 
 def conditions(game: Game, shift: Floats) -> BoxProblem:
+    if isinstance(game, QuadraticGame):
+        return _affine_conditions(game, shift)
     rows, size = game.rows, game.size
     if not rows.count:
         return BoxProblem(
@@ -27,37 +31,51 @@ def conditions(game: Game, shift: Floats) -> BoxProblem:
             game.upper,
             lambda x, curvature: game.gradient_terms(x, shift, curvature),
             game.weights,
-            may_be_singular=isinstance(game, QuadraticGame) and game.definiteness(shift) != 1,
         )
 
     def field(z: Floats) -> Floats:
         x, prices = z[:size], z[size:]
-        return np.concatenate(
-            [game.gradient(x, shift) - rows.matrix.T @ prices, rows.matrix @ x - rows.limits]
-        )
+        return np.concatenate([game.gradient(x, shift) - rows.matrix.T @ prices, -rows.slack(x)])
+
+    def curvature(z: Floats) -> Matrix:
+        return Bordered.around(game.curvature(z[:size], shift), rows.matrix)
 
     def other_terms(z: Floats, matrix: Matrix) -> Floats:
         assert isinstance(matrix, Bordered)
         terms = game.gradient_terms(z[:size], shift, matrix.inner)
         if isinstance(game, UserGame):  # its constants are unseen, so the terms that balance them stand in
-            terms = terms + abs(matrix.inner) @ np.abs(z[:size])
+            terms = terms + matrix.inner.size_times(np.abs(z[:size]))
         return np.concatenate([terms, np.abs(rows.limits)])
 
-    def curvature(z: Floats) -> Matrix:
-        if isinstance(game, QuadraticGame):
-            return game.bordered
-        return Bordered.around(game.curvature(z[:size], shift), rows.matrix)
+    # Rows can repeat each other, which makes the matrix singular.
+    return BoxProblem(field, curvature, *game.priced_box, other_terms, _weights(game), may_be_singular=True)
 
+
+def _affine_conditions(game: QuadraticGame, shift: Floats) -> BoxProblem:
+    has_rows, constants = game.rows.count > 0, _constants(game, shift)
+    matrix, sizes = game.bordered if has_rows else game.matrix, np.abs(constants)
     return BoxProblem(
-        field,
-        curvature,
-        np.concatenate([game.lower, rows.price_floor]),
-        np.concatenate([game.upper, np.full(rows.count, np.inf)]),
-        other_terms,
-        None if game.weights is None else np.concatenate([game.weights, rows.per_row(game.weights)]),
-        may_be_singular=True,  # rows can repeat each other
-        enough=POLISHED if isinstance(game, QuadraticGame) else ROUNDING,
+        lambda z: constants - matrix @ z,
+        lambda z: matrix,
+        *game.priced_box,
+        lambda z, curvature: sizes,
+        _weights(game),
+        may_be_singular=has_rows or game.definiteness(shift) != 1,
+        enough=POLISHED if has_rows else ROUNDING,
     )
+
+
+def _constants(game: QuadraticGame, shift: Floats) -> Floats:
+    """The field where every action and price is zero."""
+    linear = game.shifted_linear(shift)
+    return np.concatenate([linear, -game.rows.limits]) if game.rows.count else linear
+
+
+def _weights(game: Game) -> Floats | None:
+    weights = game.weights
+    if weights is None or not game.rows.count:
+        return weights
+    return np.concatenate([weights, game.rows.per_row(weights)])
 
 
 def with_prices(game: Game, values: Floats) -> Floats:
@@ -75,24 +93,27 @@ def first_guess(
         return z
     if isinstance(game.matrix, Sparse) and game.size > DENSE_SIZE:
         return z
-    method: Guess = market_guess if isinstance(game, LinearCournot) else dense_guess
-    curvature = game.b if isinstance(game, LinearCournot) else game.matrix.toarray()
+    method, data = _guesser(game, shift, z, is_cold=near is None)
     if may_compile and game.size <= DENSE_SIZE:
         method = when_repeated(method)
-    data = (
-        game.shifted_linear(shift),
-        game.lower,
-        game.upper,
-        dense(rows.matrix),
-        rows.limits,
-        rows.price_floor,
-    )
     try:
         with np.errstate(all="ignore"):
-            guess = method(curvature, *data, z)
+            guess = method(*data)
     except np.linalg.LinAlgError:
         return z
-    return guess if np.isfinite(guess.sum()) else z
+    return guess if math.isfinite(guess.sum()) else z
+
+
+def _guesser(
+    game: QuadraticGame, shift: Floats, z: Floats, is_cold: bool
+) -> tuple[Guess, tuple[object, ...]]:
+    """The function that suits the game's matrix, and its arguments."""
+    if isinstance(game, LinearCournot):
+        rows = dense(game.rows.matrix), game.rows.limits, game.rows.price_floor
+        return market_guess, (game.b, game.shifted_linear(shift), game.lower, game.upper, *rows, z)
+    matrix, sweeps = game.bordered, SWEEPS if is_cold else 0
+    field = matrix.entries, matrix.row_scale, _constants(game, shift)
+    return dense_guess, (*field, *game.priced_box, z, game.size, sweeps)
 
 
 def settle(game: Game, shift: Floats, near: Floats | None = None) -> Point:

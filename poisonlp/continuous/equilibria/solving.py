@@ -1,6 +1,7 @@
 """Clean and corrupted equilibria, with every check."""
 
 import logging
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -111,11 +112,9 @@ def described(game: Game, point: Point, standing: Standing) -> Equilibrium:
 
 
 def _natural_residual(game: Game, point: Point) -> float:
-    ahead = point.z + point.field
-    squares = np.square(np.minimum(np.maximum(ahead[: game.size], game.lower), game.upper) - point.x).sum()
-    if game.rows.count:
-        squares += np.square(np.maximum(ahead[game.size :], game.rows.price_floor) - point.prices).sum()
-    return float(np.sqrt(squares))
+    lower, upper = game.priced_box
+    step = np.minimum(np.maximum(point.z + point.field, lower), upper) - point.z
+    return math.sqrt(step.dot(step))
 
 
 def solved_point(game: Game, shift: Floats) -> Point:

@@ -53,7 +53,8 @@ class Constraints:
     @cached_property
     def price_floor(self) -> Floats:
         """An equality's price may have either sign."""
-        floor = np.where(self.is_equality, -np.inf, 0.0)
+        floor = np.zeros(self.count)
+        floor[self.inequalities :] = -np.inf
         floor.flags.writeable = False  # it is shared, and a change would alter the game
         return floor
 
@@ -185,7 +186,9 @@ def _equilibrated(matrix: Table, limits: Floats, lower: Floats, upper: Floats) -
     """A factor for each row and a length for each column that bring the numbers near 1, in least squares."""
     entries = matrix.tocoo()
     kept = entries.data != 0
-    rows, columns, logs = entries.row[kept], entries.col[kept], np.log(np.abs(entries.data[kept]))
+    rows = entries.row[kept]
+    columns = entries.col[kept]
+    logs = np.log(np.abs(entries.data[kept]))
     # A limit is a number of its row, and a bound that keeps x away from zero is one of its column.
     nearest = np.abs(np.clip(0.0, lower, upper))
     limit_logs = np.log(np.where(limits != 0, np.abs(limits), 1))

@@ -165,6 +165,14 @@ class Game(ABC):
         return self.rows.count > 0 and self.rows.are_shared(self.owner)
 
     @cached_property
+    def priced_box(self) -> tuple[Floats, Floats]:
+        """The lower and the upper bounds of the actions, and then of the prices."""
+        if not self.rows.count:
+            return self.lower, self.upper
+        no_ceiling = np.full(self.rows.count, np.inf)
+        return np.concatenate([self.lower, self.rows.price_floor]), np.concatenate([self.upper, no_ceiling])
+
+    @cached_property
     def owner(self) -> Ints:
         """The player of each coordinate."""
         if self.size == self.players:

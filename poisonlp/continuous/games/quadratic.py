@@ -37,7 +37,7 @@ class QuadraticGame(Game):
         return Bordered.around(self.matrix, self.rows.matrix)
 
     def shifted_linear(self, shift: Floats | None) -> Floats:
-        return self.linear if shift is None or not shift.any() else self.linear - self.own @ shift
+        return self.linear if shift is None or not np.count_nonzero(shift) else self.linear - self.own @ shift
 
     def gradient(self, x: Floats, shift: Floats | None = None) -> Floats:
         return self.shifted_linear(shift) - self.matrix @ x
@@ -80,7 +80,7 @@ class QuadraticGame(Game):
         return self._monotonicity[1]
 
     def guess(self, shift: Floats) -> Floats:
-        return np.clip(0.0, self.lower, self.upper)
+        return np.minimum(np.maximum(self.lower, 0.0), self.upper)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -1,8 +1,8 @@
 """Quick guesses at a quadratic game's equilibrium under a few rows A x <= b or A x = b.
 
-Newton's method on actions and prices together guesses which rows bind as it guesses which bounds do, and
-often cycles. Here each guess at the bounds is followed by the exact prices for it. These are only guesses:
-the caller judges them, and has slower methods that cannot cycle.
+Each is Newton's method on the actions and the prices together: guess which bounds and rows bind, and solve
+for the rest. The caller judges the result, and has slower methods that cannot cycle. A small game's time is
+mostly NumPy's overhead, so these loops make few calls, and use `dot`, which is quicker than `@`.
 """
 
 from collections import Counter
@@ -12,11 +12,15 @@ from typing import TypeAlias
 
 import numpy as np
 
-from poisonlp.arrays import Bools, Floats
+from poisonlp.arrays import Floats
 from poisonlp.continuous.tolerances import ROUNDING
 
-MOST_STEPS = 30
-COMPILE_AFTER = 1_000  # calls of a small game, whose time is mostly NumPy's overhead; Numba loads in as long
+MOST_STEPS = 100
+SWEEPS = 4  # of projected gradient steps, which together cost less than a solve and save about two
+DAMPING = 0.3  # of the prices, in a step that changes every side
+FEW_CHANGES = 2  # of side, after which a step is likely to be the last
+MARKET_DAMPING = 1e-3  # of the prices, where too few firms are free to meet the rows
+COMPILE_AFTER = 1_000  # calls of a small game
 
 Guess: TypeAlias = Callable[..., Floats]
 _calls: Counter[Guess] = Counter()
@@ -30,72 +34,49 @@ def when_repeated(guess: Guess) -> Guess:
 
 @cache
 def _compiled(guess: Guess) -> Guess:
-    from numba.extending import register_jitable
-
     from poisonlp.jit import kernel
 
-    register_jitable(prices_for)
     return kernel(guess)
-
-
-def prices_for(response: Floats, excess: Floats, floor: Floats, binding: Bools) -> Floats:
-    """Prices >= floor that leave excess - response @ prices at most zero, and zero above the floor.
-
-    `binding` is a guess at the rows with a price, and is updated in place.
-    """
-    count = len(excess)
-    ridged = response + np.diag(ROUNDING * np.diag(response) + 1e-300)  # rows may repeat each other
-    prices = np.zeros(count)
-    for step in range(3 * count + 5):
-        rows = binding.nonzero()[0]
-        prices = np.zeros(count)
-        if len(rows):
-            prices[rows] = np.linalg.solve(ridged[rows][:, rows], excess[rows])
-        wrong = np.where(binding, prices < floor, excess > response @ prices)
-        if not wrong.any():
-            break
-        if step < 5:
-            binding ^= wrong
-        else:  # one change at a time, the first, cannot cycle
-            binding[wrong.argmax()] ^= True
-    return prices
 
 
 def dense_guess(
     matrix: Floats,
-    linear: Floats,
+    scale: Floats,
+    constants: Floats,
     lower: Floats,
     upper: Floats,
-    rows: Floats,
-    limits: Floats,
-    floor: Floats,
     z: Floats,
+    size: int,
+    sweeps: int,
 ) -> Floats:
-    """From the actions and prices z, for v(x) = linear - matrix @ x with a positive diagonal."""
-    size, diagonal = len(linear), np.diag(matrix)
-    x, prices = z[:size].copy(), z[size:].copy()
-    binding, is_free = prices > floor, np.zeros(size, np.bool_)
-    pulls = np.empty((size, 1 + len(limits)))
-    pulls[:, 1:] = rows.T
-    for step in range(MOST_STEPS):
-        aim = x + (linear - matrix @ x - prices @ rows) / diagonal
-        was_free, is_free = is_free, (lower < aim) & (aim < upper)
-        held = np.where(is_free, x, np.minimum(np.maximum(aim, lower), upper))
-        if step and (is_free == was_free).all() and (held == x).all():
+    """From z, for the field constants - matrix @ z. The entries after the first `size` are prices.
+
+    Plain steps often cycle, since too few actions are free to meet the rows. So the prices move only part of
+    the way while many sides still change.
+    """
+    softness, half_step = scale.copy(), 0.5 / scale
+    softness[:size] = 0
+    for _ in range(sweeps):
+        z = np.minimum(np.maximum(z + half_step * (constants - matrix.dot(z)), lower), upper)
+    sides, damping = np.full(len(z), np.nan), DAMPING
+    for _ in range(MOST_STEPS):
+        aim = z + (constants - matrix.dot(z)) / scale
+        held = np.minimum(np.maximum(aim, lower), upper)
+        before, sides = sides, np.sign(aim - held)
+        changes = int(np.count_nonzero(sides != before))
+        if not changes and not damping:
             break
-        free = is_free.nonzero()[0]
-        x, crossing = held, rows[:, free]
-        pulls[:, 0] = linear - matrix @ x
-        answers = np.linalg.solve(matrix[free][:, free], pulls[free])
-        effects = crossing @ answers
-        response, excess = effects[:, 1:].copy(), rows @ x + effects[:, 0] - limits
-        if len(free) <= binding.sum():
-            # Too few actions are free to meet the rows, so the prices move only part of the way.
-            damping = (rows * rows) @ (1 / diagonal) / size
-            response, excess = response + np.diag(damping), excess + damping * prices
-        prices = prices_for(response, excess, floor, binding)
-        x[free] += answers[:, 0] - answers[:, 1:].copy() @ prices
-    return np.concatenate((np.minimum(np.maximum(x, lower), upper), np.maximum(prices, floor)))
+        damping = DAMPING * max(changes - FEW_CHANGES, 0) / len(z)
+        z, free = held, (aim == held).nonzero()[0]
+        crossing = matrix[free]
+        block = crossing[:, free].copy()
+        # Rows may repeat each other, so the damping never quite ends.
+        block.ravel()[:: len(free) + 1] += (damping + ROUNDING) * softness[free]
+        z[free] += np.linalg.solve(block, constants[free] - crossing.dot(z))
+    # An answer of zero has no digits to get right, so it must be hit exactly.
+    energies = z * z * scale
+    z[energies < ROUNDING**2 * energies.max()] = 0
+    return np.minimum(np.maximum(z, lower), upper)
 
 
 def market_guess(
@@ -111,33 +92,42 @@ def market_guess(
     """The same for v(x) = linear - slope·(x + Σx).
 
     The total is one more row, whose price is the total itself. Every action then follows from the prices,
-    which maximise a concave function, so Newton's steps on them are shortened until it still rises.
+    which maximise a concave function, so a step on them is shortened until that function still rises.
     """
-    size = len(linear)
+    size, count = len(linear), 1 + len(limits)
     rows = np.concatenate((np.ones((1, size)), rows))
-    limits, floor = np.concatenate((np.zeros(1), limits)), np.concatenate((np.full(1, -np.inf), floor))
-    prices = np.concatenate((np.full(1, z[:size].sum()), z[size:] / slope))
-    corner, binding, reach = np.zeros(len(limits)), prices > floor, linear / slope
+    limits = np.concatenate((np.zeros(1), limits))
+    floor = np.concatenate((np.array([-np.inf]), floor))
+    prices = z[size - 1 :] / slope
+    prices[0] = z[:size].sum()
+    reach, scale = linear / slope, (rows * rows).sum(axis=1) + 1e-300
+    corner = ROUNDING * scale
     corner[0] = 1
-    damping = (rows * rows).sum(axis=1) / size
-    aim = reach - prices @ rows
-    x = np.minimum(np.maximum(aim, lower), upper)
-    excess = rows @ x - limits - corner * prices
+    x, sides, binds = z[:size], np.zeros(size), prices > floor
+    step, rise, is_exact = np.zeros(count), 0.0, False
     for _ in range(MOST_STEPS):
-        is_free = x == aim
-        crossing = rows[:, is_free]
-        is_damped = crossing.shape[1] < binding.sum()
-        response = crossing @ crossing.T + np.diag(corner + (damping if is_damped else ROUNDING * damping))
-        step = prices_for(response, excess + response @ prices, floor, binding) - prices
-        fall, rise, share, before = step @ rows, float(excess @ step), 1.0, x
-        for _ in range(MOST_STEPS):
-            x = np.minimum(np.maximum(aim - share * fall, lower), upper)
-            excess = rows @ x - limits - corner * (prices + share * step)
-            still = float(excess @ step)
-            if rise <= 0 or still >= -0.5 * rise:
-                break
-            share *= max(rise / (rise - still), 0.1)
-        prices, aim = prices + share * step, aim - share * fall
-        if share == 1 and not is_damped and np.where(is_free, x == aim, x == before).all():
+        aim = reach - prices.dot(rows)
+        x = np.minimum(np.maximum(aim, lower), upper)
+        excess = rows.dot(x) - limits
+        excess[0] -= prices[0]
+        before, sides = sides, np.sign(aim - x)
+        bound_before, binds = binds, prices + excess / scale > floor
+        if is_exact and not np.count_nonzero(sides != before) and not np.count_nonzero(binds != bound_before):
             break
+        still = excess.dot(step)
+        if still < -rise / 2 < 0:
+            share = max(rise / (rise - still), 0.1)
+            prices = prices - (1 - share) * step
+            step, rise, is_exact = share * step, share * rise, False
+            continue
+        binding, crossing = binds.nonzero()[0], rows.take((aim == x).nonzero()[0], axis=1)
+        response = crossing.dot(crossing.T)
+        is_exact = crossing.shape[1] >= len(binding) - 1
+        response.ravel()[:: count + 1] += corner if is_exact else corner + MARKET_DAMPING * scale / size
+        block = response.take(binding, axis=0).take(binding, axis=1)
+        wanted = excess + response.dot(prices)
+        ahead = np.zeros(count)
+        ahead[binding] = np.linalg.solve(block, wanted[binding])
+        step, prices = ahead - prices, ahead
+        rise = excess.dot(step)
     return np.concatenate((x, slope * np.maximum(prices, floor)[1:]))

@@ -30,10 +30,16 @@ class Bordered(Matrix):
     def around(inner: Matrix, rows: Table) -> "Bordered":
         """The curvature of the field (v - Aᵀλ, Ax - b), for the rows A."""
         moved = (rows * rows) @ (1 / inner.row_scale)
-        return Bordered(inner, rows, -rows, np.zeros(len(moved)), np.where(moved > 0, moved, 1.0))
+        moved[moved == 0] = 1
+        return Bordered(inner, rows, -rows, np.zeros(len(moved)), moved)
 
     def _halves(self, values: Floats) -> tuple[Floats, Floats]:
-        return values[: self.inner.size], values[self.inner.size :]
+        first = self.inner.size
+        return values[:first], values[first:]
+
+    @property
+    def size(self) -> int:
+        return self.inner.size + len(self.corner)
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -47,7 +53,18 @@ class Bordered(Matrix):
     def T(self) -> Matrix:
         return Bordered(self.inner.T, self.below, self.above, self.corner, self.price_scale)
 
+    @cached_property
+    def entries(self) -> Floats:
+        return self.toarray()
+
+    @property
+    def _is_small_and_dense(self) -> bool:
+        """Then one product with the whole is quicker than one with each part."""
+        return isinstance(self.inner, Dense) and self.size <= SMALL
+
     def __matmul__(self, z: Floats) -> Floats:
+        if self._is_small_and_dense:
+            return self.entries @ z
         x, prices = self._halves(z)
         top = self.inner @ x + self.above.T @ prices
         return np.concatenate([top, self.below @ x + by_row(self.corner, z) * prices])
@@ -56,16 +73,24 @@ class Bordered(Matrix):
         return Bordered(abs(self.inner), abs(self.above), abs(self.below), abs(self.corner), self.price_scale)
 
     def size_times(self, z: Floats) -> Floats:
+        if self._is_small_and_dense:
+            return np.abs(self.entries) @ z
         x, prices = self._halves(z)
         top = self.inner.size_times(x) + prices @ abs(self.above)
         return np.concatenate([top, abs(self.below) @ x + np.abs(self.corner) * prices])
 
     def toarray(self) -> Floats:
-        top = np.hstack([self.inner.toarray(), dense(self.above).T])
-        return np.vstack([top, np.hstack([dense(self.below), np.diag(self.corner)])])
+        first = self.inner.size
+        entries = np.empty((self.size, self.size))
+        entries[:first, :first] = self.inner.toarray()
+        entries[:first, first:] = dense(self.above).T
+        entries[first:, :first] = dense(self.below)
+        entries[first:, first:] = np.diag(self.corner)
+        return entries
 
     def scaled(self, rows: Floats, columns: Floats) -> Matrix:
-        (x_rows, price_rows), (x_columns, price_columns) = self._halves(rows), self._halves(columns)
+        (x_rows, price_rows) = self._halves(rows)
+        (x_columns, price_columns) = self._halves(columns)
         return Bordered(
             self.inner.scaled(x_rows, x_columns),
             rescaled(self.above, price_columns, x_rows),

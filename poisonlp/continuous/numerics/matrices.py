@@ -63,14 +63,14 @@ class Matrix(ABC):
         return self.toarray()
 
     @property
-    def size(self) -> int:
-        return len(self.diagonal)
+    @abstractmethod
+    def size(self) -> int: ...
 
     @cached_property
     def row_scale(self) -> Floats:
         """A positive number per row that turns a gradient into a distance."""
         size = np.abs(self.diagonal)
-        if size.all():
+        if np.count_nonzero(size) == len(size):
             return size
         # A row without curvature borrows the units of those that it meets.
         meets = abs(self) @ np.where(size > 0, size, np.inf) ** -0.5
@@ -152,6 +152,10 @@ class RankOne(Matrix):
     column: Floats
     row: Floats
 
+    @property
+    def size(self) -> int:
+        return len(self.base)
+
     @cached_property
     def diagonal(self) -> Floats:
         return self.base + self.column * self.row
@@ -162,12 +166,15 @@ class RankOne(Matrix):
 
     def __matmul__(self, x: Floats) -> Floats:
         if x.ndim == 1 and len(x) <= DENSE_SIZE:
-            return self.base * x + self.column * (self.row @ x)
+            return self.base * x + self.column * self.row.dot(x)
         # Pairwise summation keeps a total over millions of players accurate.
         return by_row(self.base, x) * x + by_row(self.column, x) * (by_row(self.row, x) * x).sum(axis=0)
 
     def __abs__(self) -> Matrix:
         return RankOne(np.abs(self.base), np.abs(self.column), np.abs(self.row))
+
+    def size_times(self, x: Floats) -> Floats:
+        return np.abs(self.base) * x + np.abs(self.column) * np.abs(self.row).dot(x)
 
     def toarray(self) -> Floats:
         return np.diag(self.base) + np.outer(self.column, self.row)
@@ -219,6 +226,10 @@ class _Stored(Matrix):
     def entries(self) -> Table:
         return self.stored
 
+    @property
+    def size(self) -> int:
+        return self.stored.shape[0]
+
     @cached_property
     def diagonal(self) -> Floats:
         return self.entries.diagonal()
@@ -251,10 +262,10 @@ class Dense(_Stored):
         return np.asarray(np.linalg.solve(self.entries, rhs), float)
 
     def definiteness(self) -> int:
-        symmetric = self.entries + self.entries.T
-        symmetric.flat[:: self.size + 1] -= 2 * FLAT * self.row_scale
+        symmetric = np.add(self.entries, self.entries.T, order="C")
+        symmetric.ravel()[:: self.size + 1] -= 2 * FLAT * self.row_scale
         try:
-            np.linalg.cholesky(symmetric)
+            np.linalg.cholesky(symmetric.T)  # LAPACK's own order
         except np.linalg.LinAlgError:
             return super().definiteness()
         return 1

@@ -103,12 +103,12 @@ class BoxProblem:
         residual[z == np.where(v > 0, self.upper, self.lower)] = 0
         sizes, other_terms = np.abs(z), self.other_terms(z, matrix)
         terms = matrix.size_times(sizes) + other_terms
-        if not terms.all() or (error := (residual / terms).max()) > POLISHED:
+        if np.count_nonzero(terms) < len(z) or (error := (residual / terms).max()) > POLISHED:
             # A coordinate whose terms are all zero still meets the rounding of the others in a solve.
             stiffness = np.sqrt(matrix.row_scale)
             terms += ROUNDING**2 / POLISHED * stiffness * (stiffness * sizes).max(where=free, initial=0)
             error = (residual / terms).max(where=residual != 0, initial=0)
-        if self.may_be_singular and error <= SOLVED and (terms > GROWTH * other_terms).any():
+        if self.may_be_singular and error <= SOLVED and self._may_have_run_off(error, terms, other_terms):
             on_bound = (z == self.lower) | (z == self.upper)
             constants = other_terms + matrix.size_times(np.where(on_bound, sizes, 0))
             error = max(
@@ -117,6 +117,11 @@ class BoxProblem:
         if not math.isfinite(error + v.sum() + terms.sum()):
             error = np.inf
         return Point(z, v, matrix, terms, target, free, float(error))
+
+    def _may_have_run_off(self, error: float, terms: Floats, other_terms: Floats) -> bool:
+        """Unless the terms outgrow the constants by this much, `runaway_error` is too small to matter."""
+        growth = GROWTH * max(self.enough / (error + EPSILON), 1.0)
+        return bool(np.count_nonzero(terms > growth * other_terms))
 
     @np.errstate(all="ignore")
     def newton(self, z: Floats, damping: float = 0.0) -> Point:

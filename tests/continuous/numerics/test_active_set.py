@@ -1,4 +1,7 @@
+from functools import partial
+
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from poisonlp import continuous
@@ -18,3 +21,18 @@ def test_the_guesses_are_equilibria_whether_compiled_or_not(monkeypatch):
         plain, compiled = (first_guess(game, np.zeros(n), may_compile=flag) for flag in (False, True))
         assert conditions(game, np.zeros(n)).at(plain).solved
         assert_allclose(compiled, plain, atol=1e-10)
+
+
+@pytest.mark.parametrize("count", [1, 10, 40])
+def test_the_guesses_need_no_slower_method_under_many_tight_rows(count):
+    """Undamped Newton steps cycle on most of the dense games with 40 rows."""
+    n = 100
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        uses, costs, linear = random.random((count, n)), random.uniform(0.5, 1.5, n), random.normal(size=n)
+        for build in (
+            partial(continuous.cournot, 10, 0.05, costs, (0, 50)),
+            partial(continuous.quadratic, random_matrix(random, n), linear, (0, 1)),
+        ):
+            game = build(constraints=(uses, 0.7 * uses @ continuous.equilibrium(build()).actions))
+            assert conditions(game, np.zeros(n)).at(first_guess(game, np.zeros(n))).solved
