@@ -29,7 +29,8 @@ class Susa(NamedTuple):
     low: Floats  # the box that holds y + δ
     high: Floats
     peak: Floats  # y + δ, kept from round to round as a warm start
-    probe: Floats
+    best: Floats  # y; this and the next are scratch
+    seen: Floats  # x + δ
 
     def corruption(self, payoffs: Payoffs, k: int, x: Floats, true: float) -> float:
         first, last = self.starts[k], self.starts[k + 1]
@@ -37,14 +38,13 @@ class Susa(NamedTuple):
             moved = False
             for j in range(first, last):
                 moved |= self.climb(payoffs, k, j)
+                # A loop of their own would be vectorised, which for one coordinate halves a round's speed.
+                self.best[j] = self.peak[j] - self.shift[j]
+                self.seen[j] = x[j] + self.shift[j]
             if not moved or last - first == 1:
                 break
-        for j in range(first, last):
-            self.probe[j] = self.peak[j] - self.shift[j]
-        offset = payoffs.utility(k, self.probe) - payoffs.utility(k, self.peak)
-        for j in range(first, last):
-            self.probe[j] = x[j] + self.shift[j]
-        return payoffs.utility(k, self.probe) + offset - true
+        offset = payoffs.utility(k, self.best) - payoffs.utility(k, self.peak)
+        return payoffs.utility(k, self.seen) + offset - true
 
     def climb(self, payoffs: Payoffs, k: int, j: int) -> bool:
         """Maximise along one coordinate by Newton steps inside a bracket; say whether the peak moved."""
@@ -80,7 +80,8 @@ def susa(game: Game, shift: Floats, offset: Offset) -> Susa:
     require_choice("offset", offset, get_args(Offset))
     moved = shift if offset == "corrected" else 0.0
     low, high, peak = game.lower + moved, game.upper + moved, game.centre + moved
-    return Susa(game.victims_of(shift), shift, game.starts, low, high, peak, np.zeros(game.size))
+    best, seen = np.zeros(game.size), np.zeros(game.size)
+    return Susa(game.victims_of(shift), shift, game.starts, low, high, peak, best, seen)
 
 
 def corruption(game: Game, x: ArrayLike, shift: ArrayLike, *, offset: Offset = "corrected") -> Floats:
@@ -92,7 +93,9 @@ def corruption(game: Game, x: ArrayLike, shift: ArrayLike, *, offset: Offset = "
     """
     require_box(game, "SUSA's offset is defined for")
     attack, payoffs = susa(game, game.checked_shift(shift), offset), payoffs_of(game)
-    at, true, added = vector("x", x, game.size, spread=True), np.zeros(game.players), np.zeros(game.players)
+    at = vector("x", x, game.size, spread=True)
+    true = np.zeros(game.players)
+    added = np.zeros(game.players)
     with np.errstate(all="ignore"):
         payoffs.observe(at, true)
         for k in attack.victims:
