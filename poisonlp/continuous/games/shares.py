@@ -22,6 +22,7 @@ from poisonlp.continuous.tolerances import POLISHED, RESPONSE
 from poisonlp.errors import InputError
 
 MOST_LISTED_PLAYERS = 2_000
+HALVINGS = 20
 SCANNED_TOTALS = np.geomspace(1e-9, 30, 160)  # as multiples of the clean total plus the shifts
 
 
@@ -86,8 +87,10 @@ class ShareGame(Game):
         return float(value), np.full(self.size, scale * x.sum() ** -self.exponent)
 
     def guess(self, shift: Floats) -> Floats:
-        if not shift.any() or self.size > MOST_LISTED_PLAYERS:
+        if not shift.any():
             return self._clean_guess
+        if self.size > MOST_LISTED_PLAYERS:
+            return self._bisected(shift)
         return self._root(*self._brackets(shift)[0], shift)
 
     def listed_equilibria(self, shift: Floats) -> list[Floats] | None:
@@ -142,6 +145,24 @@ class ShareGame(Game):
         if excess[0] <= 0:
             brackets.append((least, sums[0]))
         return brackets or [(sums[-1], 1e6 * sums[-1])]
+
+    def _bisected(self, shift: Floats) -> Floats:
+        """A large market cannot afford a scan. Its root is sought from above, one sum at a time."""
+        low = float(self.lower.sum())
+        high = 2 * float(self._clean_guess.sum() + np.abs(shift).sum())
+        more, less = None, None
+        for _ in range(HALVINGS):
+            middle = (low + high) / 2
+            x = self._wanted(np.array([middle]), shift)[0]
+            if x.sum() > middle:
+                low, more = middle, x
+            else:
+                high, less = middle, x
+        if more is None or less is None:
+            return self._clean_guess
+        # This mixture adds up to the same mixture of the two sums.
+        surplus, shortfall = more.sum() - low, high - less.sum()
+        return more + (less - more) * surplus / (surplus + shortfall)
 
     def _root(self, low: float, high: float, shift: Floats) -> Floats:
         for _ in range(3):
