@@ -15,6 +15,7 @@ from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.tolerances import FLAT, PROVEN, ROUNDING
 
 QUICK_SHARES = 12  # a search that only looks for the budget gets this share of the effort
+FIRST_SHARES = 2  # and the first proof this one
 WIDEST = 1e4  # with no budget, how many times the actions' size is searched
 MOST_IMPROVEMENTS = 2  # that a proof may turn up, before a wider gap is tried
 FALLBACK_GAPS = (1e-4, 1e-2, 0.1, 0.3, 0.6, 0.9)
@@ -69,7 +70,7 @@ class LevelSearch:
 
     def _proven(self) -> Reached:
         gaps = [0.9 * self.effort.gap, *(gap for gap in FALLBACK_GAPS if gap > self.effort.gap)]
-        found, share, improvements = self._crossing(), 2, 0
+        found, share, improvements = self._crossing(), FIRST_SHARES, 0
         while gaps:
             less = self._norm(found) * (1 - gaps[0])
             below = self.minimiser(
@@ -84,8 +85,17 @@ class LevelSearch:
                 return Reached(found, None, below.doubt)
             elif below.bound > self._goal:
                 return Reached(found, less, self._doubt(gaps[0]))
+            if share == FIRST_SHARES and len(gaps) > 2 and self._is_hopeless(found):
+                break
             gaps, share = gaps[1:], 2 * len(FALLBACK_GAPS)
         return Reached(found, 0.0, self._doubt(1.0))
+
+    def _is_hopeless(self, found: Found) -> bool:
+        """If the widest gap cannot be proven, the narrower ones are not worth their time."""
+        least = self._norm(found) * (1 - FALLBACK_GAPS[-1])
+        effort = self.effort.share(2 * len(FALLBACK_GAPS))
+        below = self.minimiser(least, effort, starts=self._starts(least), level=self._goal)
+        return below.bound <= self._goal < below.trial.value
 
     def _doubt(self, gap: float) -> str:
         if gap <= self.effort.gap:

@@ -20,7 +20,7 @@ from poisonlp.continuous.games.quadratic import QuadraticGame
 from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.numerics.matrices import dense
 from poisonlp.continuous.numerics.newton import Point
-from poisonlp.continuous.tolerances import ROUNDING
+from poisonlp.continuous.tolerances import POLISHED, ROUNDING
 
 MOST_ENTRIES = 30_000_000  # of the tableau's dense columns
 
@@ -66,6 +66,13 @@ class Piece:
         z, bounds = self.point.z, self.bounds
         outward = Interval(np.where(z > bounds.low, 0, -np.inf), np.where(z < bounds.high, 0, np.inf))
         return Interval.where(self.free, bounds, outward)
+
+    def holds(self, changes: Interval) -> bool:
+        """Whether these changes of the basic values stay clear of every limit."""
+        reached = (changes + self.basic).widened(
+            POLISHED / ROUNDING * self.rounding + POLISHED * changes.width
+        )
+        return bool(((self.limits.low < reached.low) & (reached.high < self.limits.high)).all())
 
     def in_basic_units(self, fields: Floats) -> Floats:
         return fields / np.where(self.free, self.point.curvature.row_scale, 1)

@@ -88,10 +88,17 @@ class Proof:
     def run(self, prove: bool) -> str:
         """Raise the bound as far as the effort allows, and say what stopped it."""
         trials, allowed = self.trials, self.trials.allowed
-        region = None
+        game, clean, region = self.ranges.game, trials.attacker.clean, None
+        # In a small game, this quick test takes a fraction of the time of the one below.
+        piece = Piece(game, trials.attacker.movable, clean)
+        stays = len(clean.z) <= QUICK_SIDES and piece.holds(allowed.change(piece.per_shift))
+        if stays:
+            self._closed_form(piece)
+            if self.is_done:
+                return MET
         if prove or len(allowed.centre) <= QUICK_SIDES:
-            region = enclose(self.ranges, allowed, trials.attacker.clean, work=trials.effort.available)
-        if region is not None and region.is_one_piece:
+            region = enclose(self.ranges, allowed, clean, work=trials.effort.available)
+        if not stays and region is not None and region.is_one_piece:
             self._closed_form(region.piece)
         if self.is_done:
             return MET
@@ -170,8 +177,11 @@ class Proof:
         return (self.enough() + self.trials.best.value) / 2
 
     def _mixed_integer(self, region: Region) -> None:
-        trials, f = self.trials, region.objective(self.trials.objective)
-        if f.H.any() or (region.allowed.ball.norm == 2 and region.allowed.ball_cuts):
+        trials = self.trials
+        if region.allowed.ball.norm == 2 and region.allowed.ball_cuts:
+            return
+        f = region.objective(trials.objective)
+        if f.H.any():
             return
         from poisonlp.continuous.attack import mixed_integer
 
