@@ -15,10 +15,12 @@ from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.tolerances import FLAT, PROVEN, ROUNDING
 
 QUICK_SHARES = 12  # a search that only looks for the budget gets this share of the effort
-FIRST_SHARES = 2  # and the first proof this one
 WIDEST = 1e4  # with no budget, how many times the actions' size is searched
 MOST_IMPROVEMENTS = 2  # that a proof may turn up, before a wider gap is tried
-FALLBACK_GAPS = (1e-4, 1e-2, 0.1, 0.3, 0.6, 0.9)
+FALLBACK_GAPS = (0.9, 0.6, 0.3, 0.1, 1e-2, 1e-4)
+NOT_RULED_OUT = (
+    "a smaller shift is not ruled out; asking for a gap or for more time would continue the search"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,38 +71,38 @@ class LevelSearch:
         return self._proven()
 
     def _proven(self) -> Reached:
-        gaps = [0.9 * self.effort.gap, *(gap for gap in FALLBACK_GAPS if gap > self.effort.gap)]
-        found, share, improvements = self._crossing(), FIRST_SHARES, 0
-        while gaps:
-            less = self._norm(found) * (1 - gaps[0])
-            below = self.minimiser(
-                less, self.effort.share(share), starts=self._starts(less), level=self._goal
-            )
-            self._tried[less] = below
-            if self._shortfall(less) <= 0:
-                found, improvements = self._crossing(), improvements + 1
-                if improvements <= MOST_IMPROVEMENTS:
-                    continue
-            elif below.bound == -np.inf:
-                return Reached(found, None, below.doubt)
-            elif below.bound > self._goal:
-                return Reached(found, less, self._doubt(gaps[0]))
-            if share == FIRST_SHARES and len(gaps) > 2 and self._is_hopeless(found):
+        found = self._crossing()
+        for _ in range(1 + MOST_IMPROVEMENTS):
+            less, below = self._try_less(found, 0.9 * self.effort.gap, 2)
+            if below.bound > self._goal:
+                return Reached(found, less, MET)
+            if below.trial.value > self._goal:
                 break
-            gaps, share = gaps[1:], 2 * len(FALLBACK_GAPS)
-        return Reached(found, 0.0, self._doubt(1.0))
+            found = self._crossing()
+        if not self._has_bounds:
+            return Reached(found, None, below.doubt)
+        # A wide gap is quick to prove, and after one failure the narrower ones are not worth their time.
+        least = 0.0
+        for gap in [gap for gap in FALLBACK_GAPS if gap > self.effort.gap]:
+            less, below = self._try_less(found, gap, 2 * len(FALLBACK_GAPS))
+            if below.trial.value <= self._goal:
+                found = self._crossing()
+            if below.bound <= self._goal:
+                break
+            least = less
+        return Reached(found, least, NOT_RULED_OUT)
 
-    def _is_hopeless(self, found: Found) -> bool:
-        """If the widest gap cannot be proven, the narrower ones are not worth their time."""
-        least = self._norm(found) * (1 - FALLBACK_GAPS[-1])
-        effort = self.effort.share(2 * len(FALLBACK_GAPS))
-        below = self.minimiser(least, effort, starts=self._starts(least), level=self._goal)
-        return below.bound <= self._goal < below.trial.value
+    @property
+    def _has_bounds(self) -> bool:
+        is_quadratic = isinstance(self.minimiser.attacker.game, QuadraticGame)
+        return is_quadratic and self.minimiser.objective.hessian is not None
 
-    def _doubt(self, gap: float) -> str:
-        if gap <= self.effort.gap:
-            return MET
-        return "a smaller shift is not ruled out; asking for a gap or for more time would continue the search"
+    def _try_less(self, found: Found, gap: float, shares: int) -> tuple[float, Found]:
+        """A budget that falls short of this shift by the gap, and a search for a proof that it fails."""
+        less = self._norm(found) * (1 - gap)
+        effort, starts = self.effort.share(shares), self._starts(less)
+        self._tried[less] = self.minimiser(less, effort, starts=starts, level=self._goal)
+        return less, self._tried[less]
 
     def _crossing(self) -> Found:
         """The shortest shift that quick searches find to reach the level."""

@@ -34,6 +34,7 @@ def enclose(
     kept: Ints | None = None,
     waste: bool = False,
     work: float = np.inf,
+    most_open: int = MOST_OPEN,
 ) -> Region | None:
     """None if too many pairs are open for this much work, or if a price has no bound.
 
@@ -48,7 +49,7 @@ def enclose(
         columns = int(min(columns, max(work / (COLUMN_WORK * game.matrix.entries.nnz), 20)))
     if columns < len(movable) or game.rows.count * game.size > MOST_ENTRIES // 10:
         return None
-    piece, most = Piece(game, movable, centre), min(MOST_OPEN, columns - len(movable))
+    piece, most = Piece(game, movable, centre), min(most_open, columns - len(movable))
     is_scalar = np.diff(game.starts)[game.owner[movable]] == 1
     sweeper = _Sweeper(piece, allowed, np.zeros(0, int) if waste else np.flatnonzero(is_scalar))
     nonbasic, known = sweeper.growing(most), None
@@ -107,7 +108,8 @@ class _Sweeper:
         piece, room = self.piece, self.piece.bounds - self.piece.point.z
         at_any_shift, with_field = self._without_own(nonbasic)
         reaches_limit = (at_any_shift.low < piece.limits.low) | (at_any_shift.high > piece.limits.high)
-        levels, fields = at_any_shift.widened(piece.rounding), with_field.widened(piece.rounding).with_zero()
+        levels = at_any_shift.widened(piece.rounding)
+        fields = with_field.widened(piece.rounding).with_zero()
         levels = Interval(piece.bounds.nearest(levels.low), piece.bounds.nearest(levels.high))
         # A field points only through a bound that its level can be on.
         low = np.where(nonbasic.low <= room.low, fields.low, 0)
@@ -135,10 +137,8 @@ class _Sweeper:
         columns = self.piece.per_nonbasic(pairs)
         columns[pairs, np.arange(len(pairs))] = 0
         from_others = nonbasic[pairs].under(columns)
-        with_field, of_victims = (
-            self._under_shift + from_others,
-            self._under_others_shifts + from_others[victims],
-        )
+        with_field = self._under_shift + from_others
+        of_victims = self._under_others_shifts + from_others[victims]
         with_field.low[victims], with_field.high[victims] = of_victims.low, of_victims.high
         return self._under_shift + from_others, with_field
 
@@ -149,10 +149,8 @@ class _Sweeper:
         if piece.game.rows.count:  # merely touching a limit may then free a price
             basic = basic.widened(POLISHED * (self._under_shift.magnitude + piece.rounding / ROUNDING))
         with np.errstate(invalid="ignore"):
-            below, above = (
-                np.fmin(basic.low - piece.limits.low, 0),
-                np.fmax(basic.high - piece.limits.high, 0),
-            )
+            below = np.fmin(basic.low - piece.limits.low, 0)
+            above = np.fmax(basic.high - piece.limits.high, 0)
         pairs = np.flatnonzero((below < 0) | (above > 0))
         if len(pairs) > most:
             return None

@@ -2,7 +2,7 @@
 
 The bound is the first of these that closes the gap, or else the best of them: a closed form, if no bound or
 row can start or stop binding; a mixed-integer program, for a linear objective; a list of all pieces, for a
-few victims; branch and bound; and monotonicity alone.
+few victims; a search on the total, for many in a market; branch and bound; and monotonicity alone.
 """
 
 from dataclasses import dataclass
@@ -17,12 +17,14 @@ from poisonlp.continuous.attack.descent import improve
 from poisonlp.continuous.attack.effort import DEFAULT_WORK
 from poisonlp.continuous.attack.exploration import downhill, explore
 from poisonlp.continuous.attack.pieces import Piece
-from poisonlp.continuous.attack.presolve import enclose
+from poisonlp.continuous.attack.presolve import MOST_OPEN, enclose
 from poisonlp.continuous.attack.ranges import Ranges
 from poisonlp.continuous.attack.regions import Region
 from poisonlp.continuous.attack.relaxation import first_work
 from poisonlp.continuous.attack.tiling import Tiling
+from poisonlp.continuous.attack.totals import Totals
 from poisonlp.continuous.attack.trials import Trials
+from poisonlp.continuous.games.quadratic import LinearCournot
 from poisonlp.continuous.tolerances import PROVEN, ROUNDING, SEAM
 
 MOST_CLOSED_SIDES = 2_000
@@ -30,6 +32,8 @@ QUICK_SIDES = 200  # up to here, looking for a closed form pays even where no pr
 MOST_UNKNOWNS = 800  # of a region that is relaxed
 FEW_SIDES = 6  # with so few victims' coordinates, a few times the work nearly always ends in a proof
 FEW_SIDES_FACTOR = 4
+MANY_SIDES = 20  # from here on, a market's total gives a quicker bound than the tree does
+LEAST_CUTS, MOST_CUTS = 1_000, 6_000  # that are spent on that bound
 FEW_PAIRS = 20  # the tree often settles so small a region at once, so it goes before the tiles
 FIRST_WORK = (0.01, 0.01, 0.03, 0.1, 0.3, 1.5)  # for that, by the number of coordinates
 MOST_TILING_WORK = 120.0  # even with no limit, the tree gets its turn
@@ -88,16 +92,20 @@ class Proof:
     def run(self, prove: bool) -> str:
         """Raise the bound as far as the effort allows, and say what stopped it."""
         trials, allowed = self.trials, self.trials.allowed
-        game, clean, region = self.ranges.game, trials.attacker.clean, None
-        # In a small game, this quick test takes a fraction of the time of the one below.
-        piece = Piece(game, trials.attacker.movable, clean)
+        clean, sides, region = trials.attacker.clean, len(allowed.centre), None
+        # In a small game, this test takes a fraction of the time of finding the region.
+        piece = Piece(self.ranges.game, trials.attacker.movable, clean)
         stays = len(clean.z) <= QUICK_SIDES and piece.holds(allowed.change(piece.per_shift))
         if stays:
             self._closed_form(piece)
-            if self.is_done:
-                return MET
-        if prove or len(allowed.centre) <= QUICK_SIDES:
-            region = enclose(self.ranges, allowed, clean, work=trials.effort.available)
+        elif prove and sides > MOST_UNKNOWNS:
+            self._by_totals()
+        if self.is_done:
+            return MET
+        if prove or sides <= QUICK_SIDES:
+            region = enclose(
+                self.ranges, allowed, clean, work=trials.effort.available, most_open=self._most_open
+            )
         if not stays and region is not None and region.is_one_piece:
             self._closed_form(region.piece)
         if self.is_done:
@@ -112,6 +120,15 @@ class Proof:
         if prove and not self.is_done:
             self.bound = max(self.bound, self.ranges.bound(trials.objective, allowed))
         return MET if self.is_done else doubt
+
+    @property
+    def _most_open(self) -> int:
+        """Too many victims for the tree leave a curved objective only the closed form, on one piece."""
+        trials, hessian = self.trials, self.trials.objective.hessian
+        assert hessian is not None
+        if len(trials.attacker.movable) <= MOST_UNKNOWNS:
+            return MOST_OPEN
+        return 0 if hessian.size_times(np.ones(self.ranges.game.size)).any() else MOST_OPEN
 
     def _explore(self) -> None:
         if not self.is_done and not self.has_explored:
@@ -136,6 +153,8 @@ class Proof:
             if len(region.box.low) <= MOST_UNKNOWNS:
                 tree = Tree(trials, self.ranges, self.enough)
                 tree.plant(region, self.bound)
+        if MANY_SIDES <= sides <= MOST_UNKNOWNS:
+            self._by_totals()
         if sides <= FEW_SIDES:
             effort.extend(FEW_SIDES_FACTOR * max(effort.work, 0))
             if tree is not None and region is not None and len(region.pairs) <= FEW_PAIRS:
@@ -157,6 +176,18 @@ class Proof:
             self.bound = max(self.bound, tree.bound - margin)
             if tree.is_open and not margin:
                 self._explore()
+
+    def _by_totals(self) -> None:
+        trials, game, effort = self.trials, self.ranges.game, self.trials.effort
+        assert trials.objective.hessian is not None
+        form = trials.objective.hessian.through_total
+        if not isinstance(game, LinearCournot) or game.rows.count or form is None:
+            return
+        totals = Totals(trials, game, form)
+        if effort.affords(LEAST_CUTS * totals.cut_work):
+            self._explore()
+            work = min(MOST_CUTS * totals.cut_work, effort.available / 3)
+            self.bound = max(self.bound, totals.bound(self.enough, work))
 
     def _by_tiles(self) -> None:
         trials, effort = self.trials, self.trials.effort

@@ -40,12 +40,27 @@ Welfare: TypeAlias = (
 )
 
 
+@dataclass(frozen=True, eq=False)
+class ThroughTotal:
+    """The Hessian of Σ diagonal·x²/2 + (cross·x)·Σx."""
+
+    diagonal: Floats
+    cross: Floats
+
+
 @dataclass(frozen=True)
 class Hessian:
     """A quadratic function's, as products with a vector or a matrix."""
 
     times: Callable[[Floats], Floats]
     size_times: Callable[[Floats], Floats]  # at least |Hessian| @ x, for a vector x >= 0
+    through_total: ThroughTotal | None = None  # given only if it has that form
+
+    def negated(self) -> "Hessian":
+        form = self.through_total
+        return Hessian(
+            lambda x: -self.times(x), self.size_times, form and ThroughTotal(-form.diagonal, -form.cross)
+        )
 
 
 @dataclass(frozen=True)
@@ -56,13 +71,13 @@ class Objective:
     floor: float = -np.inf  # it is never lower
 
     def negated(self) -> "Objective":
-        hessian = self.hessian
-        opposite = hessian and Hessian(lambda x: -hessian.times(x), hessian.size_times)
+        opposite = self.hessian and self.hessian.negated()
         return Objective(lambda x: -self.value(x), lambda x: -self.gradient(x), opposite)
 
 
 def squared_distance(point: Floats) -> Objective:
-    twice = Hessian(lambda x: 2 * x, lambda x: 2 * x)
+    form = ThroughTotal(np.full(len(point), 2.0), np.zeros(len(point)))
+    twice = Hessian(lambda x: 2 * x, lambda x: 2 * x, form)
     return Objective(lambda x: float((x - point) @ (x - point)), lambda x: 2 * (x - point), twice, floor=0.0)
 
 
@@ -86,6 +101,7 @@ def _utilities(game: Game, shares: Floats) -> Objective:
         hessian = Hessian(
             lambda x: game.utility_hessian_times(x, shares),
             lambda x: game.utility_hessian_size_times(x, shares),
+            ThroughTotal(np.zeros(game.size), -game.b * shares) if isinstance(game, LinearCournot) else None,
         )
     return Objective(
         lambda x: float(shares @ game.utilities(x)), lambda x: game.utility_gradient(x, shares), hessian
@@ -96,7 +112,8 @@ def _with_consumers(game: Game, profit: Objective) -> Objective:
     game.consumer_surplus(game.centre)  # a game without consumers is refused at once
     hessian = None
     if isinstance(game, LinearCournot) and (firms := profit.hessian):
-        hessian = Hessian(lambda x: firms.times(x) + game.b * x.sum(axis=0), firms.size_times)
+        form = ThroughTotal(np.zeros(game.size), np.full(game.size, -game.b / 2))
+        hessian = Hessian(lambda x: firms.times(x) + game.b * x.sum(axis=0), firms.size_times, form)
     return Objective(
         lambda x: profit.value(x) + game.consumer_surplus(x)[0],
         lambda x: profit.gradient(x) + game.consumer_surplus(x)[1],
@@ -123,7 +140,7 @@ def _terms(game: Game, welfare: QuadraticWelfare) -> Objective:
     return Objective(
         lambda x: welfare.constant + float(x @ (linear + times(x) / 2)),
         lambda x: linear + times(x),
-        Hessian(times, size_times),
+        Hessian(times, size_times, ThroughTotal(*np.zeros((2, game.size))) if matrix is None else None),
     )
 
 

@@ -8,6 +8,7 @@ import pytest
 from poisonlp import continuous
 from poisonlp.continuous import QuadraticWelfare, steer, welfare
 from poisonlp.continuous.attack import effort, presolve, proofs, ranges
+from poisonlp.continuous.attack.trials import Trials
 from tests.continuous.oracles import Plain, ball_points, load, random_matrix
 
 
@@ -149,3 +150,40 @@ def test_a_few_victims_among_many_players_are_proven_piece_by_piece(victims, nor
     assert result.bound <= min(
         game.utilities(continuous.equilibrium(game, shift).actions).sum() for shift in shifts
     )
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_markets_total_gives_a_true_bound(seed, monkeypatch):
+    """Against the optimum that the other methods prove, with firms on both bounds and in any units."""
+    random, unit = np.random.default_rng(seed), 10.0 ** (4 * (seed % 4 - 2))
+    bounds = random.uniform(0, 1, 4) * unit, random.uniform(2, 6, 4) * unit
+    game = continuous.cournot(10, 0.5 / unit, random.uniform(1, 7, 4), bounds)
+    options = {
+        "budget": random.uniform(0.5, 3) * unit,
+        "norm": [1, 2, np.inf][seed % 3],
+        "victims": [0, 1, 2],
+    }
+    measures = ["profit", "surplus", continuous.AgentUtility(1), QuadraticWelfare(random.normal(size=4))]
+
+    def change(field):
+        if seed % 5 == 4:
+            result = steer(game, largest=True, **options)
+            return result.bound if field == "bound" else result.moved
+        result = welfare(game, measures[seed % 5], maximize=seed % 2 == 1, **options)
+        return abs(getattr(result, field) - result.welfare_before)
+
+    best = change("welfare")
+    monkeypatch.setattr(proofs, "MOST_UNKNOWNS", 0)
+    monkeypatch.setattr(proofs, "MOST_CUTS", 800)
+    monkeypatch.setattr(proofs, "QUICK_SIDES", 0)
+    monkeypatch.setattr(proofs, "enclose", lambda *_, **__: None)
+    monkeypatch.setattr(proofs, "FEW_SIDES", 0)
+    # With no shift tried, a false bound cannot be noticed and dropped.
+    monkeypatch.setattr(Trials, "offer", lambda *_: None)
+    assert best * (1 - 1e-9) <= change("bound")
+
+
+def test_the_total_bounds_a_large_market_closely():
+    game = continuous.cournot(10, 0.05, np.random.default_rng(1).uniform(0.5, 1, 1000), (0, 50))
+    assert welfare(game, budget=5, gap=0.05).gap <= 0.05
+    assert welfare(game, budget=5).gap <= 0.05
