@@ -11,6 +11,8 @@ from poisonlp.continuous.tolerances import PROVEN
 
 MOST_TRIALS = 4_000  # in a small built-in game
 SWAPS = 12
+RELEASE_STEPS = 4  # of Newton's method
+NUDGE = 1e-3  # of a victim's natural shift
 SHARES = (1.0, 0.5, 0.2)  # of a coordinate's range
 
 
@@ -33,6 +35,7 @@ def explore(trials: Trials) -> None:
         _scan(trials, int(np.clip(most / 20, 8, 60)), steps)
         return
     _from_best_of(trials, _starts(trials, random, int(most / 30)), 6, steps, trials.count + most / 2)
+    _from_best_of(trials, _corners(trials, int(most / 30)), 3, steps, trials.count + most / 6)
     while trials.count < limit and not trials.effort.is_late():
         before = trials.best
         _from_best_of(trials, _changes(trials, before, random), 5, steps, limit)
@@ -106,15 +109,44 @@ def _starts(trials: Trials, random: np.random.Generator, count: int) -> Iterator
         yield np.where(random.random(sides) < random.random() + 1 / sides, np.sign(ends) * sizes, 0)
 
 
+def _corners(trials: Trials, count: int) -> Iterator[Floats]:
+    """Favouring a few victims over all the rest can be best, when no change of one shift leads there."""
+    box, random = trials.allowed.box, np.random.default_rng(0)
+    for _ in range(min(count, 2 * 2 ** min(len(box.low), 10))):
+        yield np.where(random.random(len(box.low)) < 0.5, box.low, box.high)
+
+
+@np.errstate(all="ignore")
+def _releasing(trials: Trials, trial: Trial) -> Floats:
+    """For each victim on a bound, the shift that just takes it off, and NaN for the others.
+
+    Short of that shift the objective is flat, so no descent finds it.
+    """
+    attacker, point = trials.attacker, trial.point
+    game, movable, shift = attacker.game, attacker.movable, trial.shift.copy()
+    is_held, paid = ~point.free[movable], game.rows.matrix.T @ point.prices
+    if not is_held.any():
+        return np.full(len(movable), np.nan)
+    for _ in range(RELEASE_STEPS):
+        steps = (game.gradient(point.x, shift) - paid) / game.curvature(point.x, shift).row_scale
+        ahead = trials.allowed.box.nearest((shift + np.nan_to_num(steps))[movable])
+        shift[movable[is_held]] = ahead[is_held]
+    inward = np.where(point.x <= game.lower, -1.0, 1.0)[movable] * NUDGE * trials.natural_shifts
+    return np.where(is_held, shift[movable] + inward, np.nan)
+
+
 def _changes(trials: Trials, trial: Trial, random: np.random.Generator) -> Iterator[Floats]:
     """Set one coordinate anew and give the others what is left, or swap two."""
     allowed, shift = trials.allowed, trials.values(trial)
     shortlist, norm = _shortlist(trials, trial, random), allowed.ball.norm
+    releasing = _releasing(trials, trial)
     for share in SHARES:
         for j in shortlist:
             values = [share * allowed.box.low[j], share * allowed.box.high[j]]
             if share == 1 and shift[j]:
                 values += [0.0, -shift[j]]
+            if share == 1 and allowed.box.low[j] < releasing[j] < allowed.box.high[j]:
+                values.append(releasing[j])
             for value in values:
                 changed = shift.copy()
                 changed[j] = 0
@@ -123,9 +155,15 @@ def _changes(trials: Trials, trial: Trial, random: np.random.Generator) -> Itera
                     changed *= min(left / allowed.ball.length(changed), 1 if value else 2)
                 changed[j] = value
                 yield changed
-        for _ in range(SWAPS if shift.any() else 0):
-            i, j = random.choice(np.flatnonzero(shift)), random.choice(shortlist)
-            if shift[i] != shift[j]:
-                changed = shift.copy()
-                changed[[i, j]] = shift[[j, i]]
-                yield changed
+        yield from _swaps(shift, shortlist, random)
+
+
+def _swaps(shift: Floats, shortlist: Ints, random: np.random.Generator) -> Iterator[Floats]:
+    if not shift.any():
+        return
+    for _ in range(SWAPS):
+        i, j = random.choice(np.flatnonzero(shift)), random.choice(shortlist)
+        if shift[i] != shift[j]:
+            changed = shift.copy()
+            changed[[i, j]] = shift[[j, i]]
+            yield changed

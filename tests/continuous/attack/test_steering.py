@@ -185,3 +185,10 @@ def test_a_function_may_have_another_peak_so_its_least_shift_is_not_proven():
     built_in, given = (steer(one, to=0.3) for one in (game, twin))
     assert (built_in.status, given.status) == ("optimal", "local")
     assert_allclose(given.shift, built_in.shift)
+
+
+def test_more_budget_comes_no_less_near_where_a_victim_must_stay_just_in_play():
+    game = continuous.kelly(np.random.default_rng(133).uniform(2, 6, 7)[1:], a=0.5)
+    options = {"to": [0.32, 0.35, 1.51, 1.17, 0, 1.31], "victims": [0, 1, 2, 4, 5], "norm": np.inf}
+    less, more = (steer(game, budget=budget, **options).miss for budget in (0.45, 1.2))
+    assert more <= less

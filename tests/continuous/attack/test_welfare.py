@@ -185,3 +185,11 @@ def test_a_level_has_a_bound_on_the_norm_or_else_on_welfare():
     assert (missed.bounded, missed.bound) == ("welfare", pytest.approx(123.594260))
     endless = welfare(continuous.cournot(10, 0.05, [1] * 3), reach=1e6)
     assert (endless.status, endless.bounded, endless.bound > 1e5) == ("unknown", "shift_norm", True)
+
+
+def test_one_more_victim_in_an_auction_is_no_worse():
+    """The best attack favours the two weakest bidders over all the others."""
+    game = continuous.kelly([2.2707, 4.6909, 3.8902, 4.7097, 2.1586, 2.2048], a=0.5)
+    known = game.utilities(continuous.equilibrium(game, [-1.2, 1.2, 1.2, 1.2, 0, -1.2]).actions).sum()
+    for victims in ([0, 1, 2, 3, 5], None):
+        assert welfare(game, budget=1.2, norm=np.inf, victims=victims).welfare <= known + 1e-9
