@@ -105,7 +105,9 @@ def shift_vector(game: "Game", texts: list[str] | None) -> "Floats":
     import numpy as np
 
     shift, seen = np.zeros(game.size), set()
-    for part in ",".join(texts).split(",") if texts else ():
+    if not texts:
+        return shift
+    for part in ",".join(texts).split(","):
         who, equals, amount = part.rpartition("=")
         if not equals:
             raise InputError(f"--shift: {part!r} is not AGENT=AMOUNT, as in --shift 1=-10,8=2")
@@ -131,11 +133,10 @@ def welfare_function(game: "Game", text: str) -> "tuple[Welfare, tuple[Path, ...
 
     if text in ("profit", "surplus"):
         return cast("Welfare", text), game.sources
-    if (
-        text.startswith("agent:")
-        and len(chosen := agents(game, "--welfare", text.removeprefix("agent:"))) == 1
-    ):
-        return continuous.AgentUtility(chosen[0]), game.sources
+    if text.startswith("agent:"):
+        chosen = agents(game, "--welfare", text.removeprefix("agent:"))
+        if len(chosen) == 1:
+            return continuous.AgentUtility(chosen[0]), game.sources
     if text.lower().endswith(".toml"):
         return continuous.read_welfare(text), (*game.sources, Path(text))
     hint = suggestion(text, ("profit", "surplus"))

@@ -1,5 +1,6 @@
 """What the `game` commands print."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -105,16 +106,13 @@ def show_analysis(game: Game, result: Analysis, welfare: str, fields: dict[str, 
         return
     attacked, effect = bool(result.shift.any()), result.welfare
     moved = _number(float(np.linalg.norm(result.true_shift)))
-    say(
-        f"The shift moves the equilibrium by {moved} ({residual})."
-        if attacked
-        else f"Equilibrium found ({residual}).",
-        "bold",
-    )
+    headline = f"The shift moves the equilibrium by {moved}" if attacked else "Equilibrium found"
+    say(f"{headline} ({residual}).", "bold")
     columns = {"equilibrium": result.clean.actions}
     if attacked:
         columns |= {"shift": result.shift, "corrupted": result.corrupted.actions, "move": result.true_shift}
-        columns |= {} if result.predicted_shift is None else {"first order": result.predicted_shift}
+        if result.predicted_shift is not None:
+            columns["first order"] = result.predicted_shift
     if effect:
         columns["dW/dδ"] = effect.gradient
     _show_actions(game, columns, result.true_shift if attacked or not effect else effect.gradient)
@@ -123,39 +121,44 @@ def show_analysis(game: Game, result: Analysis, welfare: str, fields: dict[str, 
         prices["corrupted price"] = result.corrupted.multipliers
     _show_prices(game, prices)
 
-    facts = [("monotone", _MONOTONE[result.corrupted.monotone])]
-    if result.beta and result.smoothness and result.safe_shift:
-        facts += [
-            ("β, strong monotonicity", _constant(result.beta)),
-            ("L, smoothness", _constant(result.smoothness)),
-        ]
-        facts.append(("safe shift β/L", _constant(result.safe_shift).replace("inf ", "any ")))
-        if result.shift_bound:
-            facts.append(("SUSA's Theorem 1", f"the move is at least {_constant(result.shift_bound)}"))
-        elif attacked:
-            cause = "the shift is not below β/L" if fields["interior"] else "a bound or a constraint binds"
-            facts.append(("SUSA's Theorem 1", f"does not apply: {cause}"))
-    if effect:
-        change = f" → {_number(effect.after)}" if attacked else ""
-        facts.append((f"welfare W, {welfare}", _number(effect.before) + change))
-        facts.append(("steepest victims", ", ".join(str(player + 1) for player in effect.ranking[:10])))
-        if effect.guarantee is not None:
-            verdict = "holds" if effect.guarantee_holds else "this shift is too large for it"
-            facts.append(
-                ("SUSA's Corollary 1", f"W ≤ {_number(effect.guarantee)} for a small shift: {verdict}")
-            )
-    for player in game.victims_of(result.shift)[:MOST_ROWS] if "corruption" in fields else ():
-        seen, added = fields["corrupted_utilities"][player], fields["corruption"][player]
-        added = float(_without_rounding(added, abs(seen)))
-        facts.append(
-            (f"agent {player + 1} observes", f"{_number(seen)}, of which {_number(added)} is corruption")
-        )
+    facts = [("monotone", _MONOTONE[result.corrupted.monotone]), *_constant_facts(result, fields["interior"])]
+    facts += _welfare_facts(result, welfare)
+    if "corruption" in fields:
+        for player in game.victims_of(result.shift)[:MOST_ROWS]:
+            seen = fields["corrupted_utilities"][player]
+            added = float(_without_rounding(fields["corruption"][player], abs(seen)))
+            observed = f"{_number(seen)}, of which {_number(added)} is corruption"
+            facts.append((f"agent {player + 1} observes", observed))
     say()
     print_table(facts)
     if "hessian" in fields:
         say("\nGame Hessian")
         for row in fields["hessian"]:
             say(" ".join(f"{_number(value, 5):>11}" for value in row))
+
+
+def _constant_facts(result: Analysis, interior: bool) -> Iterator[tuple[str, str]]:
+    if not (result.beta and result.smoothness and result.safe_shift):
+        return
+    yield "β, strong monotonicity", _constant(result.beta)
+    yield "L, smoothness", _constant(result.smoothness)
+    yield "safe shift β/L", _constant(result.safe_shift).replace("inf ", "any ")
+    if result.shift_bound:
+        yield "SUSA's Theorem 1", f"the move is at least {_constant(result.shift_bound)}"
+    elif result.shift.any():
+        cause = "the shift is not below β/L" if interior else "a bound or a constraint binds"
+        yield "SUSA's Theorem 1", f"does not apply: {cause}"
+
+
+def _welfare_facts(result: Analysis, welfare: str) -> Iterator[tuple[str, str]]:
+    if (effect := result.welfare) is None:
+        return
+    change = f" → {_number(effect.after)}" if result.shift.any() else ""
+    yield f"welfare W, {welfare}", _number(effect.before) + change
+    yield "steepest victims", ", ".join(str(player + 1) for player in effect.ranking[:10])
+    if effect.guarantee is not None:
+        verdict = "holds" if effect.guarantee_holds else "this shift is too large for it"
+        yield "SUSA's Corollary 1", f"W ≤ {_number(effect.guarantee)} for a small shift: {verdict}"
 
 
 def attack_fields(result: Steering | WelfareResult) -> dict[str, Any]:
@@ -237,7 +240,8 @@ def show_simulation(game: Game, result: Simulation) -> None:
     say()
     print_table(rows, ["exponent of t", "fitted", "asymptotic bound", "the paper's" if attacked else ""])
     columns = {"final action": result.final_actions, "equilibrium": result.equilibrium}
-    columns |= {"corrupted": result.corrupted_equilibrium} if attacked else {}
+    if attacked:
+        columns["corrupted"] = result.corrupted_equilibrium
     _show_actions(game, columns, result.corrupted_equilibrium - result.equilibrium)
 
 

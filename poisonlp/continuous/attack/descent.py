@@ -17,8 +17,10 @@ MOST_CROSSINGS = 12
 
 def descend(trials: Trials, here: Trial, steps: int) -> Trial:
     """Projected gradient steps, with each coordinate in units of its own."""
+    if here.value == np.inf:
+        return here
     lengths, step, last = trials.lengths(here), 0.25, None
-    for _ in range(steps if here.value < np.inf else 0):
+    for _ in range(steps):
         place, slope = trials.values(here) / lengths, trials.slope(here) * lengths
         steepness = float(np.linalg.norm(slope))
         if not steepness or trials.effort.is_late():
@@ -63,10 +65,10 @@ def _can_polish(trials: Trials) -> bool:
 
 def improve(trials: Trials, here: Trial, steps: int) -> Trial:
     """Gradient steps stall at a kink. In a quadratic game, each piece between kinks is a smooth problem."""
-    if not _can_polish(trials):
+    if here.value == np.inf or not _can_polish(trials):
         return descend(trials, here, steps)
     inside = here
-    for _ in range(MOST_CROSSINGS if here.value < np.inf else 0):
+    for _ in range(MOST_CROSSINGS):
         shift, onward = _on_piece(trials, inside)
         there = trials.at(shift, inside)
         if there.value < here.value - TIED * abs(here.value):
@@ -86,17 +88,13 @@ def _on_piece(trials: Trials, trial: Trial) -> tuple[Floats, Floats | None]:
     """A local minimum while the same bounds bind, and a step through the walls that stop it, if any do."""
     attacker = trials.attacker
     assert isinstance(attacker.game, QuadraticGame)
-    piece, shift, lengths = (
-        Piece(attacker.game, attacker.movable, trial.point),
-        trials.values(trial),
-        trials.lengths(trial),
-    )
+    piece = Piece(attacker.game, attacker.movable, trial.point)
+    shift, lengths = trials.values(trial), trials.lengths(trial)
     f = piece.objective(trials.objective, piece.levels_only(piece.per_shift) * lengths)
     near = piece.walls(lengths)
     # Identical players have identical walls, and one of them will do.
-    distinct = np.unique(np.column_stack([near.room, near.rows]).round(11), axis=0, return_index=True)[1][
-        :MOST_WALLS
-    ]
+    rounded = np.column_stack([near.room, near.rows]).round(11)
+    distinct = np.unique(rounded, axis=0, return_index=True)[1][:MOST_WALLS]
     walls, room = near.rows[distinct], near.room[distinct]
     move = _local_minimum(trials, f, shift / lengths, lengths, walls, room)
     stopped = room - walls @ move < BINDING
@@ -123,7 +121,8 @@ def _local_minimum(
     norm = allowed.ball.norm if allowed.ball_cuts else np.inf
     if norm == 1:
         # A rise and a fall for each coordinate make the ball one more wall.
-        parts, first = np.hstack([parts, -parts]), np.maximum(np.concatenate([first, -first]), 0)
+        parts = np.hstack([parts, -parts])
+        first = np.maximum(np.concatenate([first, -first]), 0)
         box = Interval(np.zeros(len(first)), np.concatenate([box.high, -box.low]))
         rows, limits = np.vstack([walls @ parts, np.tile(costs, 2)]), np.append(limits, 1)
     constraints = [{"type": "ineq", "fun": lambda u: limits - rows @ u, "jac": lambda u: -rows}]

@@ -16,7 +16,7 @@ from poisonlp.continuous.attack.shifts import Goal, Least, least_shift
 from poisonlp.continuous.attack.trials import Attacker
 from poisonlp.continuous.games.quadratic import QuadraticGame
 from poisonlp.continuous.inputs import LARGEST
-from poisonlp.continuous.numerics.matrices import dense
+from poisonlp.continuous.numerics.matrices import dense, largest_entries, or_one
 from poisonlp.continuous.tolerances import FLAT, POLISHED, PROVEN, SOLVED, TYPED
 
 
@@ -83,9 +83,8 @@ class Ray:
             return 0.0, self._wall
         low, high = self._content_lengths(self.attacker.game, FLAT)
         # A span that rounding alone accounts for is none.
-        noise = (
-            1e3 * POLISHED * np.abs(self.attacker.clean.x[self.move != 0] / self.move[self.move != 0]).max()
-        )
+        moving = self.move != 0
+        noise = 1e3 * POLISHED * np.abs(self.attacker.clean.x[moving] / self.move[moving]).max()
         if high < max(low, noise / TYPED):
             low, high = self._content_lengths(self.attacker.game, TYPED)
         return (low, high) if high > noise else (0.0, 0.0)
@@ -108,10 +107,9 @@ class Ray:
         """The least and the most of the first unknown, the others being the prices."""
         from scipy.optimize import linprog
 
-        sizes = np.abs(limits) + np.abs(rows[:, 0]) * self._typical
-        sizes = np.where(sizes > 0, sizes, 1.0)
+        sizes = or_one(np.abs(limits) + np.abs(rows[:, 0]) * self._typical)
         rows, limits = rows / sizes[:, None], limits / sizes
-        units = 1 / np.where(rows.any(axis=0), np.abs(rows).max(axis=0), 1.0)
+        units = 1 / largest_entries(rows, axis=0)
         bounds = [(0, self._wall / units[0]), *((floor, None) for floor in goal.binding.price_floor)]
         first, options = np.eye(1, len(units))[0], {"primal_feasibility_tolerance": FLAT}
         least, most = (

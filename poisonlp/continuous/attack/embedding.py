@@ -49,7 +49,8 @@ class Embedding:
         """After a problem with the constraints is solved: its equilibrium, solved afresh and compared."""
         if self.shift.value is None:
             raise NoSolutionError("the shift has no value: solve a problem with these constraints first")
-        shift, claimed = np.asarray(self.shift.value, float), np.asarray(self.actions.value, float)
+        shift = np.asarray(self.shift.value, float)
+        claimed = np.asarray(self.actions.value, float)
         checked, matrix = equilibrium(self.game, shift), self.game.curvature(claimed)
         sizes = AGREEMENT * (np.abs(checked.actions) + np.abs(shift)) + PROVEN * self.max_shift
         if (np.abs(checked.actions - claimed) > matrix.size_times(sizes) / matrix.row_scale).any():
@@ -105,7 +106,7 @@ def _placed(places: Ints, size: int) -> Table:
 def _default_reach(attacker: Attacker) -> Floats:
     game = attacker.game
     assert isinstance(game, QuadraticGame)
-    enough = useful_shifts(game, attacker.movable, attacker.ball, Interval(game.lower, game.upper)).magnitude
+    enough = useful_shifts(game, attacker.movable, attacker.ball, game.box).magnitude
     own_size = attacker.own_sizes[attacker.movable]
     guessed = DEFAULT_REACH * np.where(own_size > 0, own_size, own_size.max() or 1.0)
     if np.isinf(enough).any():
@@ -142,7 +143,8 @@ def _on_region(attacker: Attacker, reach: Floats) -> Parts:
             "equalities, or pass convex=True"
         )
     count = len(region.box.low)
-    rows, w = program(region, np.zeros(count)), cp.Variable(count, name="scaled_shift_and_slips")
+    rows = program(region, np.zeros(count))
+    w = cp.Variable(count, name="scaled_shift_and_slips")
     constraints = [w >= region.box.low, w <= region.box.high]
     if len(rows.limit):
         used = rows.matrix[:, :count] @ w

@@ -85,11 +85,8 @@ def _shortlist(trials: Trials, trial: Trial, random: np.random.Generator) -> Int
     order = np.argsort(-np.abs(trials.slope(trial) * ranges), kind="stable")
     used = random.permutation(np.flatnonzero(trials.values(trial)))
     largest = np.argsort(-np.abs(trial.point.x[trials.attacker.movable]), kind="stable")
-    return random.permutation(
-        np.unique(
-            [*order[:quarter], *largest[:quarter], *used[:quarter], *random.choice(len(ranges), quarter)]
-        )
-    )
+    others = random.choice(len(ranges), quarter)
+    return random.permutation(np.unique([*order[:quarter], *largest[:quarter], *used[:quarter], *others]))
 
 
 def _starts(trials: Trials, random: np.random.Generator, count: int) -> Iterator[Floats]:

@@ -11,7 +11,6 @@ from poisonlp.continuous.attack.search import Found
 from poisonlp.continuous.attack.victims import Minimiser
 from poisonlp.continuous.equilibria.conditions import shift_gradient
 from poisonlp.continuous.games.quadratic import QuadraticGame
-from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.tolerances import FLAT, PROVEN, ROUNDING
 
 QUICK_SHARES = 12  # a search that only looks for the budget gets this share of the effort
@@ -51,23 +50,19 @@ class LevelSearch:
         if self._shortfall(0.0) <= 0:
             return Reached(self._tried[0.0], 0.0, "")
         if isinstance(game, QuadraticGame):
-            box = Interval(game.lower, game.upper)
-            limit = min(limit, saturating_budget(game, attacker.movable, attacker.ball, box))
+            limit = min(limit, saturating_budget(game, attacker.movable, attacker.ball, game.box))
         typical = float(np.abs(attacker.clean.x).max()) or 1.0
         ceiling = limit if np.isfinite(limit) else WIDEST * typical * len(attacker.movable)
         slope = shift_gradient(game, attacker.clean, self.minimiser.objective.gradient(attacker.clean.x))
         needed = self._shortfall(0.0)
-        high = min(
-            needed / max(float(attacker.ball.support(slope[attacker.movable])), needed / typical), ceiling
-        )
+        steepness = float(attacker.ball.support(slope[attacker.movable]))
+        high = min(needed / max(steepness, needed / typical), ceiling)
         while self._shortfall(high) > 0 and high < ceiling:
             high = min(4 * high, ceiling)
         if self._shortfall(high) > 0:
-            self._tried[high] = closest = self.minimiser(
-                high, self.effort.share(1), starts=self._starts(high)
-            )
+            self._tried[high] = self.minimiser(high, self.effort.share(1), starts=self._starts(high))
             if self._shortfall(high) > 0:
-                return Missed(closest, None if np.isfinite(limit) else ceiling)
+                return Missed(self._tried[high], None if np.isfinite(limit) else ceiling)
         return self._proven()
 
     def _proven(self) -> Reached:

@@ -40,6 +40,7 @@ def enclose(
 
     centre: the equilibrium under the centre of the allowed shifts.
     kept: pairs that count as open in any case.
+    most_open: how many pairs may be open, apart from the victims' own.
     waste: keep the shifts that push a scalar victim into a bound that already holds it. A shorter shift
         has the same equilibrium, so a search has no need of them.
     """
@@ -50,7 +51,7 @@ def enclose(
     if columns < len(movable) or game.rows.count * game.size > MOST_ENTRIES // 10:
         return None
     piece, most = Piece(game, movable, centre), min(most_open, columns - len(movable))
-    is_scalar = np.diff(game.starts)[game.owner[movable]] == 1
+    is_scalar = game.sides[movable] == 1
     sweeper = _Sweeper(piece, allowed, np.zeros(0, int) if waste else np.flatnonzero(is_scalar))
     nonbasic, known = sweeper.growing(most), None
     is_small = game.size <= MOST_INVERTED and game.rows.count <= MOST_PRICED_ROWS

@@ -72,9 +72,8 @@ class Proof:
         comparable = attacker.own_sizes * np.sqrt(self.ranges.game.matrix.row_scale)
         has_size = comparable > ROUNDING * comparable.max()
         lengths = np.where(has_size, np.minimum(attacker.own_sizes, budget), budget)
-        sizes = lengths * (
-            np.abs(objective.gradient(attacker.clean.x)) + objective.hessian.size_times(lengths)
-        )
+        slopes = np.abs(objective.gradient(attacker.clean.x)) + objective.hessian.size_times(lengths)
+        sizes = lengths * slopes
         return float(sizes[sizes > 0].min()) if sizes.any() else 0.0
 
     def enough(self) -> float:

@@ -15,7 +15,7 @@ from poisonlp.continuous.equilibria.conditions import settle
 from poisonlp.continuous.games.objectives import Hessian, Objective
 from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
 from poisonlp.continuous.numerics.intervals import Interval
-from poisonlp.continuous.numerics.matrices import Matrix, dense
+from poisonlp.continuous.numerics.matrices import Matrix, dense, largest_entries
 from poisonlp.continuous.numerics.newton import Point
 from poisonlp.continuous.tolerances import ITERATED, POLISHED, ROUNDING, SOLVED
 
@@ -117,9 +117,7 @@ class Ranges:
             change = self._change(self._root.T, 0.0, allowed)
         else:
             change = Interval.around(np.zeros(self.game.size), self._radius(allowed) / np.sqrt(self._floor))
-        return (change + centre.x).widened(ROUNDING * np.abs(centre.x)) & Interval(
-            self.game.lower, self.game.upper
-        )
+        return (change + centre.x).widened(ROUNDING * np.abs(centre.x)) & self.game.box
 
     def _change(self, rooted: Floats, direct: Floats | float, allowed: Allowed) -> Interval:
         """What C·Δ + direct·ε can be, given C·Rᵀ."""
@@ -137,13 +135,10 @@ class Ranges:
         if not rows.count:
             return x, gradient
         prices = self._prices(x, gradient)
-        use = x.under(rows.matrix) & (
-            self._change(dense(rows.matrix) @ self._root.T, 0.0, allowed) + rows.matrix @ centre.x
-        )
-        return Interval.joined(x, prices), Interval.joined(
-            gradient - prices.under(rows.matrix.T),
-            (use - rows.limits).widened(ROUNDING * centre.terms[game.size :]),
-        )
+        more_use = self._change(dense(rows.matrix) @ self._root.T, 0.0, allowed)
+        use = x.under(rows.matrix) & (more_use + rows.matrix @ centre.x)
+        excess = (use - rows.limits).widened(ROUNDING * centre.terms[game.size :])
+        return Interval.joined(x, prices), Interval.joined(gradient - prices.under(rows.matrix.T), excess)
 
     def _prices(self, x: Interval, gradient: Interval) -> Interval:
         """For any point y of the box, λ·(b - Ay) <= v·(x - y). So a y that frees one row bounds its price."""
@@ -166,8 +161,9 @@ class Ranges:
         stiffness = np.sqrt(self._symmetric.diagonal)
         lengths = np.minimum(((np.abs(x) * stiffness).max() or 1.0) / stiffness, game.upper - game.lower)
         matrix, equal = dense(rows.matrix) * lengths, rows.is_equality
-        sizes = np.where(matrix.any(axis=1), np.abs(matrix).max(axis=1), 1.0)
-        matrix, slack = matrix / sizes[:, None], np.where(equal, 0, np.maximum(rows.slack(x), 0)) / sizes
+        sizes = largest_entries(matrix, axis=1)
+        matrix = matrix / sizes[:, None]
+        slack = np.where(equal, 0, np.maximum(rows.slack(x), 0)) / sizes
         limits = np.clip(np.column_stack([game.lower - x, game.upper - x]) / lengths[:, None], -1, 1)
         points = []
         for row in range(rows.count):
@@ -177,7 +173,8 @@ class Ranges:
                 move = linprog(sign * matrix[row], *kept, limits).x
                 if move is None:
                     continue
-                y, tolerance = np.clip(x + lengths * move, game.lower, game.upper), SOLVED * sizes
+                y = np.clip(x + lengths * move, game.lower, game.upper)
+                tolerance = SOLVED * sizes
                 room = sign * rows.slack(y)[row]
                 if room > 1e3 * tolerance[row] and (rows.excess(y) <= tolerance)[others].all():
                     points.append((row, sign, y, room))

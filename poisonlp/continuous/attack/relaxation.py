@@ -16,6 +16,7 @@ from poisonlp.arrays import Floats, Ints
 from poisonlp.continuous.attack.closed_forms import Quadratic
 from poisonlp.continuous.attack.effort import Effort
 from poisonlp.continuous.attack.regions import Region
+from poisonlp.continuous.numerics.matrices import or_one
 from poisonlp.continuous.numerics.semidefinite import Products, relax
 from poisonlp.continuous.tolerances import BINDING, POLISHED, PROVEN, ROUNDING
 
@@ -51,8 +52,7 @@ class _Forms:
     def add(self, forms: Floats, *, normalise: bool = True) -> Ints:
         reduced = forms @ self.basis
         if normalise:
-            sizes = np.linalg.norm(forms, axis=1, keepdims=True)
-            reduced = reduced / np.where(sizes > 0, sizes, 1)
+            reduced = reduced / or_one(np.linalg.norm(forms, axis=1, keepdims=True))
         self.rows = np.vstack([self.rows, reduced])
         return np.arange(len(self.rows) - len(forms), len(self.rows))
 
@@ -164,20 +164,17 @@ def _forms(region: Region, sides: Mapping[int, Side], basis: Floats) -> _Forms:
     # On a bound, the field points through it.
     field_low = np.where(side == Side.UPPER, 0, fields.low)
     field_high = np.where(side == Side.LOWER, 0, fields.high)
+    undecided = np.isnan(side)
+    limited = ~free | ~undecided
     for rows, low, high in (
         (unknowns, region.box.low, region.box.high),
         (region.levels[free], levels.low[free], levels.high[free]),
-        (
-            region.fields[~free | ~np.isnan(side)],
-            field_low[~free | ~np.isnan(side)],
-            field_high[~free | ~np.isnan(side)],
-        ),
+        (region.fields[limited], field_low[limited], field_high[limited]),
     ):
         above = forms.add_inequalities(rows - low[:, None] * constant)
         below = forms.add_inequalities(high[:, None] * constant - rows)
         forms.multiply(above, below)
     # A level that may leave its bound, and a field that may push through it, do not both.
-    undecided = np.isnan(side)
     for chosen, bound in (
         (undecided & (fields.low < 0), region.bounds.low),
         (undecided & (fields.high > 0), region.bounds.high),

@@ -111,10 +111,9 @@ def _allowed(attacker: Attacker, budget: float) -> Allowed:
     game, sides = attacker.game, len(attacker.movable)
     if not isinstance(game, QuadraticGame) or not budget:
         return Allowed(attacker.ball, budget, Interval.around(np.zeros(sides), np.full(sides, budget)))
-    actions = Interval(game.lower, game.upper)
-    useful = useful_shifts(game, attacker.movable, attacker.ball, actions)
+    useful = useful_shifts(game, attacker.movable, attacker.ball, game.box)
     if game.rows.count:
-        budget = min(budget, saturating_budget(game, attacker.movable, attacker.ball, actions)) or budget
+        budget = min(budget, saturating_budget(game, attacker.movable, attacker.ball, game.box)) or budget
     box = useful & Interval.around(np.zeros(sides), np.full(sides, budget))
     return Allowed(attacker.ball, min(budget, attacker.ball.length(box.magnitude)) or budget, box)
 

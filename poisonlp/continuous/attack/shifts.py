@@ -16,7 +16,7 @@ from poisonlp.continuous.games.constraints import Constraints, independent_rows
 from poisonlp.continuous.games.game import UserGame
 from poisonlp.continuous.games.quadratic import QuadraticGame
 from poisonlp.continuous.numerics.intervals import Interval
-from poisonlp.continuous.numerics.matrices import Matrix, Table, dense, rescaled
+from poisonlp.continuous.numerics.matrices import Matrix, Table, dense, or_one, rescaled
 from poisonlp.continuous.numerics.newton import BoxProblem
 from poisonlp.continuous.tolerances import FLAT, PROVEN, ROUNDING, SOLVED
 
@@ -82,11 +82,8 @@ def least_shift(goal: Goal) -> Least | None:
     if shift is None:
         return None
     # With several coordinates, one of them on a bound, a victim has a cone of shifts to choose from.
-    in_vector = np.diff(game.starts)[game.owner] > 1
-    has_choice = (
-        not prices_are_fixed
-        or (goal.outward != 0)[goal.attacker.movable][in_vector[goal.attacker.movable]].any()
-    )
+    has_cone = (goal.outward != 0) & (game.sides > 1)
+    has_choice = not prices_are_fixed or has_cone[goal.attacker.movable].any()
     if not shift.any():
         return Least(shift, 0.0)
     if not has_choice:
@@ -136,7 +133,7 @@ def _stiffness(goal: Goal) -> Floats:
 def _unit_columns(binding: Constraints, row_units: Floats) -> tuple[Table, Floats]:
     """Aᵀ, with its rows in these units and its columns of unit length; and each column's price."""
     squares = (binding.matrix * binding.matrix) @ row_units**-2.0
-    units = np.where(squares > 0, squares, 1) ** -0.5
+    units = or_one(squares) ** -0.5
     return rescaled(binding.matrix.T, 1 / row_units, units), units
 
 

@@ -188,7 +188,7 @@ def _nearest(attacker: Attacker, goal: Floats, limit: float, effort: Effort, lea
     distance = float(np.linalg.norm(goal - attacker.clean.x))
     starts, enough = [] if least is None else [least.shift], np.inf
     if isinstance(game, QuadraticGame):
-        near = Interval.around(goal, np.full(game.size, distance)) & Interval(game.lower, game.upper)
+        near = Interval.around(goal, np.full(game.size, distance)) & game.box
         enough = saturating_budget(game, attacker.movable, attacker.ball, near)
     if np.isfinite(budget := min(limit, enough)):
         return minimise(attacker, objective, budget, effort, starts=starts)

@@ -54,7 +54,8 @@ class Tiling:
 
     def complete(self, work: float) -> bool:
         """List the tiles, and say whether they are all there. Give up as soon as they look too many."""
-        first, whole = self._tile(self._whole.inside, self.trials.attacker.clean), self._whole.volume()
+        first = self._tile(self._whole.inside, self.trials.attacker.clean)
+        whole = self._whole.volume()
         if first is None or not whole:
             return False
         waiting, covered, effort = deque([first]), 0.0, self.trials.effort
@@ -118,18 +119,14 @@ class Tiling:
     def _whole(self) -> Polytope:
         """The allowed shifts, with the L2 ball's tangents in its place."""
         allowed, sides = self.trials.allowed, len(self._widths)
-        rows, limits = (
-            np.vstack([np.eye(sides), -np.eye(sides)]),
-            np.concatenate([self._box.high, -self._box.low]),
-        )
+        rows = np.vstack([np.eye(sides), -np.eye(sides)])
+        limits = np.concatenate([self._box.high, -self._box.low])
         if allowed.ball_cuts and sides > 1:
             diagonals = np.array(list(product((-1.0, 1.0), repeat=sides))) * self._widths
             size = np.linalg.norm(self._widths)
             reach = allowed.budget * allowed.ball.support(np.ones(sides)) / size
-            rows, limits = (
-                np.vstack([rows, diagonals / size]),
-                np.append(limits, np.full(len(diagonals), reach)),
-            )
+            rows = np.vstack([rows, diagonals / size])
+            limits = np.append(limits, np.full(len(diagonals), reach))
         # No wall passes through a random point.
         inside = (self._box.low + np.random.default_rng(0).uniform(0.3, 0.7, sides)) / (2 * sides)
         return Polytope(rows, limits, inside)
@@ -141,10 +138,8 @@ class Tiling:
             return None
         piece = Piece(self.game, attacker.movable, point)
         walls = piece.walls(self._widths)
-        rows, limits = (
-            np.vstack([walls.rows, whole.rows]),
-            np.append(walls.room + walls.rows @ place, whole.limits),
-        )
+        rows = np.vstack([walls.rows, whole.rows])
+        limits = np.append(walls.room + walls.rows @ place, whole.limits)
         polytope = Polytope(rows, limits, place)
         if not len(polytope.corners):
             return None

@@ -131,7 +131,7 @@ class Totals:
 
     @cached_property
     def room(self) -> Interval:
-        return Interval(self.game.lower, self.game.upper) - self.trials.attacker.clean.x
+        return self.game.box - self.trials.attacker.clean.x
 
     @cached_property
     def slopes(self) -> Floats:

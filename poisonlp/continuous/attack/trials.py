@@ -16,8 +16,8 @@ from poisonlp.continuous.equilibria.solving import strict_equilibrium
 from poisonlp.continuous.games.constraints import independent_rows
 from poisonlp.continuous.games.game import Game, UserGame
 from poisonlp.continuous.games.objectives import Objective
-from poisonlp.continuous.games.quadratic import QuadraticGame
-from poisonlp.continuous.numerics.matrices import DENSE_SIZE, Dense, RankOne, dense
+from poisonlp.continuous.games.quadratic import LinearCournot, QuadraticGame
+from poisonlp.continuous.numerics.matrices import DENSE_SIZE, Dense, RankOne, dense, largest_entries
 from poisonlp.continuous.numerics.newton import Point
 from poisonlp.continuous.tolerances import PROVEN, ROUNDING, TIED
 
@@ -61,8 +61,10 @@ class Attacker:
         """A built-in market finds its own start, which also picks among its equilibria."""
         if isinstance(self.game, UserGame):
             return conditions(self.game, shift).newton((near or self.clean).z)
-        warm = near is not None and (self.game.rows.count or type(self.game) is QuadraticGame)
-        return confirmed(self.game, shift, settle(self.game, shift, near.z if near and warm else None))
+        is_market = not isinstance(self.game, QuadraticGame) or isinstance(self.game, LinearCournot)
+        has_own_start = is_market and not self.game.rows.count
+        start = None if near is None or has_own_start else near.z
+        return confirmed(self.game, shift, settle(self.game, shift, start))
 
 
 def _independent(game: Game) -> Ints:
@@ -70,7 +72,7 @@ def _independent(game: Game) -> Ints:
     if rows.count - first < 1 or (rows.count - first) * game.size > MOST_COMPARED:
         return np.arange(rows.count)
     equalities = dense(rows.matrix[first:])
-    lengths = np.where(equalities.any(axis=0), np.abs(equalities).max(axis=0), 1.0)
+    lengths = largest_entries(equalities, axis=0)
     independent = independent_rows(equalities / lengths, np.ones(game.size, bool), ROUNDING)
     return np.concatenate([np.arange(first), first + independent])
 
@@ -107,13 +109,12 @@ class Trials:
         if isinstance(game, UserGame):
             return 5 * game.size
         matrix = game_curvature(self.attacker.clean)
-        solving = (
-            game.size / 500
-            if isinstance(matrix, RankOne)
-            else game.size / 50 + min(game.size, DENSE_SIZE) ** 3 / 2e6
-        )
-        if isinstance(matrix, Dense):
+        if isinstance(matrix, RankOne):
+            solving = game.size / 500
+        elif isinstance(matrix, Dense):
             solving = game.size / 50 + game.size**3 / 4e6
+        else:
+            solving = game.size / 50 + min(game.size, DENSE_SIZE) ** 3 / 2e6
         return (1 + solving) * (1 + min(game.rows.count, 2))
 
     @cached_property
@@ -168,7 +169,7 @@ class Trials:
         """Once a bound holds a scalar victim, the rest of its shift is waste."""
         size, point = game.size, trial.point
         wasteful = ~point.free[:size] & (trial.shift * point.field[:size] < 0)
-        wasteful &= np.diff(game.starts)[game.owner] == 1
+        wasteful &= game.sides == 1
         if not wasteful.any():
             return trial
         # The gradient is taken afresh, since a vast shift has rounded it away.

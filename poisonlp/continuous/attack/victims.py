@@ -72,12 +72,8 @@ class Minimiser:
     def _ranked(self) -> Ints:
         """The victims, with the steepest first."""
         game, clean = self.attacker.game, self.attacker.clean
-        candidates = np.unique(game.owner[self.attacker.movable])
-        steepness = game.per_player(shift_gradient(game, clean, self.objective.gradient(clean.x)) ** 2)[
-            candidates
-        ]
-        # Rounding lets players who tie keep their order.
-        return candidates[np.argsort(-(steepness / (steepness.max() or 1.0)).round(7), kind="stable")]
+        ranked = game.steepest_first(shift_gradient(game, clean, self.objective.gradient(clean.x)))
+        return ranked[np.isin(ranked, game.owner[self.attacker.movable])]
 
     def _around(self, shift: Floats) -> tuple[int, ...]:
         """A shift's victims, made up to the count with the steepest others."""

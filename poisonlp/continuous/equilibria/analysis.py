@@ -173,11 +173,8 @@ def _welfare_effect(
 ) -> WelfareEffect:
     slope = shift_gradient(game, clean, measure.gradient(clean.x))
     before, change = measure.value(clean.x), float(slope @ shift)
-    steepness = np.sqrt(game.per_player(slope**2))
-    # Rounding lets players who tie keep their order.
-    ranking = np.argsort(-(steepness / (steepness.max() or 1.0)).round(9), kind="stable")
     guarantee = before + change / 2 if change < 0 else None
-    return WelfareEffect(before, measure.value(moved), slope, ranking, guarantee)
+    return WelfareEffect(before, measure.value(moved), slope, game.steepest_first(slope), guarantee)
 
 
 def _spectral_norm(game: Game, x: Floats) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.continuous.games.game import Game
-from poisonlp.continuous.numerics.matrices import dense
+from poisonlp.continuous.numerics.matrices import dense, largest_entries
 from poisonlp.continuous.numerics.newton import Point
 from poisonlp.continuous.tolerances import POLISHED, RESPONSE, SOLVED
 
@@ -104,7 +104,7 @@ class Scanner:
 
         width, equal = high - low, rows.is_equality
         matrix = dense(rows.matrix[:, block]) * width
-        sizes = np.where(matrix.any(axis=1), np.abs(matrix).max(axis=1), 1.0)
+        sizes = largest_entries(matrix, axis=1)
         matrix, room = matrix / sizes[:, None], np.maximum(rows.slack(x), 0) / sizes
         limits = np.column_stack([low / width, high / width])
         move = linprog(slope, matrix[~equal], room[~equal], matrix[equal], np.zeros(equal.sum()), limits).x

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.checks import listing
 from poisonlp.continuous.inputs import vector
-from poisonlp.continuous.numerics.matrices import Table, as_table, rescaled
+from poisonlp.continuous.numerics.matrices import Table, as_table, or_one, rescaled
 from poisonlp.continuous.tolerances import DEPENDENT, POLISHED, SOLVED
 from poisonlp.errors import InputError
 
@@ -106,9 +106,10 @@ class Constraints:
         clash = self.clash(np.arange(self.count), lower, upper)
         if clash is None:
             return
-        for row in clash if len(clash) <= MOST_TRIMMED_ROWS else ():
-            fewer = self.clash(clash[clash != row], lower, upper)
-            clash = clash if fewer is None else fewer
+        if len(clash) <= MOST_TRIMMED_ROWS:
+            for row in clash:
+                fewer = self.clash(clash[clash != row], lower, upper)
+                clash = clash if fewer is None else fewer
         together = "cannot hold" if len(clash) == 1 else "cannot all hold"
         raise InputError(
             f"no action is feasible: {self.names(clash)} {together} within the bounds (rows count from 1)"
@@ -135,7 +136,7 @@ def independent_rows(matrix: Floats, columns: Bools, tolerance: float = DEPENDEN
     sizes = np.linalg.norm(matrix, axis=1, keepdims=True)
     if not columns.any() or not len(matrix):
         return np.zeros(0, int)
-    triangle, order = qr((matrix / np.where(sizes > 0, sizes, 1))[:, columns].T, mode="r", pivoting=True)
+    triangle, order = qr((matrix / or_one(sizes))[:, columns].T, mode="r", pivoting=True)
     return np.sort(order[: np.count_nonzero(np.abs(triangle.diagonal()) > tolerance)])
 
 
@@ -191,8 +192,8 @@ def _equilibrated(matrix: Table, limits: Floats, lower: Floats, upper: Floats) -
     logs = np.log(np.abs(entries.data[kept]))
     # A limit is a number of its row, and a bound that keeps x away from zero is one of its column.
     nearest = np.abs(np.clip(0.0, lower, upper))
-    limit_logs = np.log(np.where(limits != 0, np.abs(limits), 1))
-    bound_logs = np.log(np.where(nearest > 0, nearest, 1))
+    limit_logs = np.log(or_one(np.abs(limits)))
+    bound_logs = np.log(or_one(nearest))
     in_row = np.maximum(np.bincount(rows, minlength=len(limits)) + np.abs(np.sign(limits)), 1)
     in_column = np.maximum(np.bincount(columns, minlength=len(lower)) + np.sign(nearest), 1)
     row_logs, column_logs = np.zeros(len(limits)), np.zeros(len(lower))

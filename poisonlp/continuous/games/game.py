@@ -24,6 +24,7 @@ from poisonlp.continuous.games.constraints import Constraints, Rows
 from poisonlp.continuous.games.functions import Function, Functions, Stacked, Utilities
 from poisonlp.continuous.inputs import box, player_count, positive, vector
 from poisonlp.continuous.numerics.differences import Differences
+from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.numerics.matrices import Matrix, Table
 from poisonlp.continuous.tables import Agents
 from poisonlp.continuous.tolerances import ROUNDING, SOLVED
@@ -164,6 +165,15 @@ class Game(ABC):
     def has_shared_rows(self) -> bool:
         return self.rows.count > 0 and self.rows.are_shared(self.owner)
 
+    @property
+    def box(self) -> Interval:
+        return Interval(self.lower, self.upper)
+
+    @cached_property
+    def sides(self) -> Ints:
+        """For each coordinate, how many its owner has."""
+        return np.diff(self.starts)[self.owner]
+
     @cached_property
     def priced_box(self) -> tuple[Floats, Floats]:
         """The lower and the upper bounds of the actions, and then of the prices."""
@@ -201,6 +211,11 @@ class Game(ABC):
         """Sum over each player's coordinates."""
         return values if self.size == self.players else np.add.reduceat(values, self.starts[:-1])
 
+    def steepest_first(self, slope: Floats) -> Ints:
+        """The players, by the length of their part of the slope. Rounding lets ties keep their order."""
+        steepness = np.sqrt(self.per_player(slope**2))
+        return np.argsort(-(steepness / (steepness.max() or 1.0)).round(9), kind="stable")
+
     def victims_of(self, shift: Floats) -> Ints:
         return np.flatnonzero(self.per_player(np.abs(shift)))
 
@@ -219,9 +234,8 @@ class Game(ABC):
         high = np.where(np.isfinite(self.upper), self.upper, around + reach)
         random = np.random.default_rng(0)
         shares = [np.zeros(self.size), np.ones(self.size)]
-        shares += [
-            random.beta(0.5, 0.5, self.size) for _ in range(int(np.clip(self._sampled // self.size, 1, 16)))
-        ]
+        count = int(np.clip(self._sampled // self.size, 1, 16))
+        shares += [random.beta(0.5, 0.5, self.size) for _ in range(count)]
         far = [low + np.clip(share, 0.001, 0.999) * (high - low) for share in shares]
         return far + [around + 0.2 * (point - around) for point in far[2::2]]
 

@@ -206,13 +206,11 @@ def isoelastic_cournot(
     """
     size = player_count(players, costs=costs, curvature=curvature, powers=powers)
     exponent = 1 / moderate("elasticity", elasticity, least=0.1)
-    gains = np.full(
-        size, moderate("scale", scale, above=0, most=min(1e30 ** min(elasticity, 3), LARGEST)) ** exponent
-    )
+    largest_scale = min(1e30 ** min(elasticity, 3), LARGEST)
+    gains = np.full(size, moderate("scale", scale, above=0, most=largest_scale) ** exponent)
     rows = Constraints.of(constraints, equalities, size)
-    return replace(
-        _share_game(0, exponent, gains, costs, curvature, powers, bounds, rows), has_consumers=True
-    )
+    game = _share_game(0, exponent, gains, costs, curvature, powers, bounds, rows)
+    return replace(game, has_consumers=True)
 
 
 def tullock(

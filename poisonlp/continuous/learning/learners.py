@@ -148,7 +148,7 @@ def scales_of(game: Game, x: Floats, noise: float, raw: bool) -> Scales:
     size = np.hypot(np.minimum(np.abs(level), np.inf if raw else typical), floor)
     # Less its baseline, the feedback near the equilibrium is only what exploration and an attack add.
     sizes = np.hypot([size, size * (1.0 if raw else 0.04), np.maximum(typical, size)], noise)[:, owner]
-    return Scales(x, beta, sizes[0], sizes[1], sizes[2], baseline, np.diff(game.starts)[owner].astype(float))
+    return Scales(x, beta, sizes[0], sizes[1], sizes[2], baseline, game.sides.astype(float))
 
 
 def md_scb(game: Game, scales: Scales, phi: float, step_scale: float) -> MdScb:

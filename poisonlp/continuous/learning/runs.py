@@ -117,9 +117,7 @@ class Runs:
                 for_noise.normal(0, self.noise, (length, game.players)) if self.noise else np.zeros((0, 1))
             )
             end = min(start + length, rounds)
-            inside = self.recorded[
-                np.searchsorted(self.recorded, start, "right") : np.searchsorted(self.recorded, end)
-            ]
+            inside = self.recorded[(start < self.recorded) & (self.recorded < end)]
             cuts = [0, *(inside - start).tolist(), end - start]
             for a, b in pairwise(cuts):
                 yield start + a + 1, directions[a:b], noise[a:b]

@@ -68,13 +68,13 @@ def simulate(
     seed, jobs: the same seed gives the same runs, on any number of threads.
     progress: called with the rounds played so far, and their total.
     """
-    rounds, seeds = whole("rounds", rounds, 1, MOST_ROUNDS), whole("seeds", seeds, 1, MOST_SEEDS)
+    rounds = whole("rounds", rounds, 1, MOST_ROUNDS)
+    seeds = whole("seeds", seeds, 1, MOST_SEEDS)
     whole("seeds × coordinates", seeds * game.size, 1, MOST_STORED)
-    seed, jobs = whole("seed", seed, 0, 2**63), None if jobs is None else whole("jobs", jobs, 1, 1024)
-    noise, step_scale = (
-        moderate("noise", noise, least=0),
-        moderate("step_scale", step_scale, above=0, most=1e12),
-    )
+    seed = whole("seed", seed, 0, 2**63)
+    jobs = None if jobs is None else whole("jobs", jobs, 1, 1024)
+    noise = moderate("noise", noise, least=0)
+    step_scale = moderate("step_scale", step_scale, above=0, most=1e12)
     require_box(game, "the learners explore")
     if not np.isfinite(game.upper - game.lower).all():
         raise InputError(
@@ -92,7 +92,8 @@ def simulate(
     agent: learners.Learner
     name: str
     if isinstance(learner, str):
-        phi, scales = theory.checked_phi(learner, phi), learners.scales_of(game, clean, noise, raw_utilities)
+        phi = theory.checked_phi(learner, phi)
+        scales = learners.scales_of(game, clean, noise, raw_utilities)
         agent = (learners.md_scb if learner == "md-scb" else learners.mamd)(game, scales, phi, step_scale)
         name, baseline, alpha = learner, scales.baseline, theory.clean_rate(learner, phi)
     elif not all(callable(getattr(learner, method, None)) for method in ("play", "update")):
@@ -117,14 +118,12 @@ def simulate(
 
     payoffs = payoffs_of(game)
     steps = np.arange(math.ceil(RECORDS_PER_DECADE * math.log10(rounds)))
-    recorded = np.unique([*np.minimum(np.round(10 ** (steps / RECORDS_PER_DECADE)), rounds), rounds]).astype(
-        np.int64
-    )
+    spaced = np.minimum(np.round(10 ** (steps / RECORDS_PER_DECADE)), rounds)
+    recorded = np.unique([*spaced, rounds]).astype(np.int64)
     parts = payoffs, agent, FunctionAdversary(adversary) if callable(adversary) else shifting
     built_in = name != "custom" and kind != "custom" and not isinstance(payoffs, PythonPayoffs)
-    outcomes = Runs(game, parts, first, baseline, noise, recorded, record).run(
-        seed, seeds, built_in, jobs, progress
-    )
+    runs = Runs(game, parts, first, baseline, noise, recorded, record)
+    outcomes = runs.run(seed, seeds, built_in, jobs, progress)
     records, finals = (np.array(part) for part in zip(*outcomes, strict=True))
 
     expected = _theory(name, kind, phi, alpha, rho, gamma, offset)

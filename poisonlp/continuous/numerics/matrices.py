@@ -25,6 +25,16 @@ def by_row(values: Floats, like: Floats) -> Floats:
     return values if like.ndim == 1 else values[:, None]
 
 
+def or_one(sizes: Floats) -> Floats:
+    """Sizes that can be divided by: 1 stands in where there is none."""
+    return np.where(sizes > 0, sizes, 1.0)
+
+
+def largest_entries(table: Floats, axis: int) -> Floats:
+    """A unit for each row (axis 1) or column (axis 0)."""
+    return or_one(np.abs(table).max(axis=axis))
+
+
 class Matrix(ABC):
     @property
     @abstractmethod
@@ -75,7 +85,7 @@ class Matrix(ABC):
         # A row without curvature borrows the units of those that it meets.
         meets = abs(self) @ np.where(size > 0, size, np.inf) ** -0.5
         borrowed = np.where(meets > 0, meets**2, abs(self) @ np.ones(self.size))
-        return np.where(size > 0, size, np.where(borrowed > 0, borrowed, 1.0))
+        return np.where(size > 0, size, or_one(borrowed))
 
     def size_times(self, x: Floats) -> Floats:
         """abs(self) @ x, for a vector."""
@@ -205,12 +215,12 @@ class RankOne(Matrix):
         if self.size <= DENSE_SIZE:
             return super().least_eigenvalue()
         high = float(self.base.min())
-        low = (
-            high - float(np.linalg.norm(self.column) * np.linalg.norm(self.row) - self.column @ self.row) / 2
-        )
-        while (
-            high - low > DIFFERENCED * max(abs(high), abs(low)) and low < (middle := (low + high) / 2) < high
-        ):
+        spread = np.linalg.norm(self.column) * np.linalg.norm(self.row) - self.column @ self.row
+        low = high - float(spread) / 2
+        while high - low > DIFFERENCED * max(abs(high), abs(low)):
+            middle = (low + high) / 2
+            if not low < middle < high:
+                break
             # I + (abᵀ + baᵀ)/2 is definite exactly when 2 + a·b > |a||b|.
             root = np.sqrt(self.base - middle)
             a, b = self.column / root, self.row / root

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from poisonlp import continuous
 from poisonlp.continuous import corrupted_utilities, corruption, equilibrium, welfare
+from poisonlp.continuous.games import shares
 from tests.continuous.oracles import CASES, by_best_responses, load, share_utility
 
 FIVE = continuous.read_game(CASES / "five_firms.toml")
@@ -84,3 +85,14 @@ def test_a_shifted_utility_is_finite_and_concave_on_the_whole_box(name):
     seen = [corrupted_utilities(game, np.where(game.owner == 1, y, x), shift)[1] for y in own]
     assert (np.diff(seen, 2) <= 1e-9 * np.abs(seen).max()).all()
     assert_allclose(corruption(game, equilibrium(game, shift).actions, shift), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("a", [0, 1])
+def test_a_market_too_large_to_scan_has_the_same_shifted_equilibrium(a, monkeypatch):
+    random = np.random.default_rng(a)
+    game = continuous.kelly(random.uniform(2, 6, 300), a=a)
+    shift = np.where(random.random(300) < 0.05, random.normal(0, 0.1, 300), 0)
+    scanned = continuous.equilibrium(game, shift).actions
+    monkeypatch.setattr(shares, "MOST_LISTED_PLAYERS", 0)
+    assert np.abs(game.guess(shift) - scanned).max() < 1e-6
+    assert np.abs(continuous.equilibrium(game, shift).actions - scanned).max() < 1e-10
