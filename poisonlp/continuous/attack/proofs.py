@@ -33,7 +33,8 @@ MOST_UNKNOWNS = 800  # of a region that is relaxed
 FEW_SIDES = 6  # with so few victims' coordinates, a few times the work nearly always ends in a proof
 FEW_SIDES_FACTOR = 4
 MANY_SIDES = 20  # from here on, a market's total gives a quicker bound than the tree does
-LEAST_CUTS, MOST_CUTS = 1_000, 6_000  # that are spent on that bound
+LEAST_CUTS, MOST_CUTS = 300, 6_000  # that are spent on that bound
+MOST_ASKED_CUTS = 100_000  # with a gap or a time limit; its own gap need never close
 FEW_PAIRS = 20  # the tree often settles so small a region at once, so it goes before the tiles
 FIRST_WORK = (0.01, 0.01, 0.03, 0.1, 0.3, 1.5)  # for that, by the number of coordinates
 MOST_TILING_WORK = 120.0  # even with no limit, the tree gets its turn
@@ -98,7 +99,7 @@ class Proof:
         if stays:
             self._closed_form(piece)
         elif prove and sides > MOST_UNKNOWNS:
-            self._by_totals()
+            self._by_totals(0.75)
         if self.is_done:
             return MET
         if prove or sides <= QUICK_SIDES:
@@ -153,14 +154,14 @@ class Proof:
                 tree = Tree(trials, self.ranges, self.enough)
                 tree.plant(region, self.bound)
         if MANY_SIDES <= sides <= MOST_UNKNOWNS:
-            self._by_totals()
+            self._by_totals(0.3)
         if sides <= FEW_SIDES:
             effort.extend(FEW_SIDES_FACTOR * max(effort.work, 0))
             if tree is not None and region is not None and len(region.pairs) <= FEW_PAIRS:
                 self._grow(tree, FIRST_WORK[sides - 1])
             self._by_tiles()
         if tree is None or region is None:
-            return "too many bounds or rows can start or stop binding, so only monotonicity bounds the answer"
+            return "too many bounds or rows can start or stop binding for the finer bounds to be tried"
         if effort.affords(first_work(region)):
             self._grow(tree, DEFAULT_WORK if np.isfinite(effort.work) else np.inf)
             if trials.best.value - self.bound < (trials.unshifted.value - self.bound) / 10:
@@ -176,16 +177,18 @@ class Proof:
             if tree.is_open and not margin:
                 self._explore()
 
-    def _by_totals(self) -> None:
+    def _by_totals(self, share: float) -> None:
+        """With up to this share of the effort."""
         trials, game, effort = self.trials, self.ranges.game, self.trials.effort
         assert trials.objective.hessian is not None
         form = trials.objective.hessian.through_total
         if not isinstance(game, LinearCournot) or game.rows.count or form is None:
             return
         totals = Totals(trials, game, form)
-        if effort.affords(LEAST_CUTS * totals.cut_work):
+        cuts = MOST_CUTS if np.isfinite(effort.work) else MOST_ASKED_CUTS
+        work = min(cuts * totals.cut_work, share * min(effort.work, effort.available))
+        if work >= LEAST_CUTS * totals.cut_work:
             self._explore()
-            work = min(MOST_CUTS * totals.cut_work, effort.available / 3)
             self.bound = max(self.bound, totals.bound(self.enough, work))
 
     def _by_tiles(self) -> None:

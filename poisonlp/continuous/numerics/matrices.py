@@ -379,4 +379,6 @@ def rescaled(table: Table, rows: Floats, columns: Floats) -> Table:
     """diag(rows) @ table @ diag(columns), as sparse as it was."""
     if isinstance(table, np.ndarray):
         return rows[:, None] * table * columns
-    return table.multiply(rows[:, None]).multiply(columns).tocsr()
+    scaled = table.tocsr(copy=True)
+    scaled.data = np.repeat(rows, np.diff(scaled.indptr)) * scaled.data * columns[scaled.indices]
+    return scaled
