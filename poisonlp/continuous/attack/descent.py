@@ -42,15 +42,27 @@ def _backtracked(
     trials: Trials, here: Trial, lengths: Floats, slope: Floats, step: float
 ) -> tuple[Trial, float]:
     """A better trial down the slope and the step that led to it, or else `here`."""
-    shift, down = trials.values(here), -lengths * slope / np.linalg.norm(slope)
+    shift, steepness = trials.values(here), np.linalg.norm(slope)
     for _ in range(20):
-        ahead = trials.allowed.project(shift + step * down, lengths)
+        ahead = trials.allowed.project(shift - step * lengths * slope / steepness, lengths)
         if slope @ ((shift - ahead) / lengths) <= TIED * abs(here.value):
             break
         if (there := trials.at(ahead, here)).value < here.value:
             return there, step
+        if there.value < np.inf and (there.point.free != here.point.free).any():
+            # The step crossed a kink. The shortest mixture of the steps that its two sides want runs along
+            # it.
+            wanted = shift - step * lengths**2 * trials.slope(there) / steepness
+            moves = (np.array([ahead, trials.allowed.project(wanted, lengths)]) - shift) / lengths
+            if (there := trials.at(shift + lengths * _shortest_between(*moves), here)).value < here.value:
+                return there, step
         step /= 4
     return here, step
+
+
+def _shortest_between(one: Floats, other: Floats) -> Floats:
+    apart = other - one
+    return one + apart * np.clip(-(one @ apart) / (apart @ apart or 1.0), 0, 1)
 
 
 def _can_polish(trials: Trials) -> bool:

@@ -99,7 +99,7 @@ class Proof:
         if stays:
             self._closed_form(piece)
         elif prove and sides > MOST_UNKNOWNS:
-            self._by_totals(0.75)
+            self._by_totals(0.5)
         if self.is_done:
             return MET
         if prove or sides <= QUICK_SIDES:
@@ -154,7 +154,7 @@ class Proof:
                 tree = Tree(trials, self.ranges, self.enough)
                 tree.plant(region, self.bound)
         if MANY_SIDES <= sides <= MOST_UNKNOWNS:
-            self._by_totals(0.3)
+            self._by_totals(0.25)
         if sides <= FEW_SIDES:
             effort.extend(FEW_SIDES_FACTOR * max(effort.work, 0))
             if tree is not None and region is not None and len(region.pairs) <= FEW_PAIRS:
@@ -186,7 +186,7 @@ class Proof:
             return
         totals = Totals(trials, game, form)
         cuts = MOST_CUTS if np.isfinite(effort.work) else MOST_ASKED_CUTS
-        work = min(cuts * totals.cut_work, share * min(effort.work, effort.available))
+        work = min(cuts * totals.cut_work, share * effort.available)
         if work >= LEAST_CUTS * totals.cut_work:
             self._explore()
             self.bound = max(self.bound, totals.bound(self.enough, work))

@@ -38,7 +38,7 @@ class Susa(NamedTuple):
             moved = False
             for j in range(first, last):
                 moved |= self.climb(payoffs, k, j)
-                # A loop of their own would be vectorised, which for one coordinate halves a round's speed.
+                # A loop of their own would be vectorised, which for one coordinate can halve the speed.
                 self.best[j] = self.peak[j] - self.shift[j]
                 self.seen[j] = x[j] + self.shift[j]
             if not moved or last - first == 1:

@@ -192,3 +192,11 @@ def test_more_budget_comes_no_less_near_where_a_victim_must_stay_just_in_play():
     options = {"to": [0.32, 0.35, 1.51, 1.17, 0, 1.31], "victims": [0, 1, 2, 4, 5], "norm": np.inf}
     less, more = (steer(game, budget=budget, **options).miss for budget in (0.45, 1.2))
     assert more <= less
+
+
+def test_the_largest_move_is_followed_along_the_edge_where_bidders_drop_out():
+    game = continuous.kelly(np.random.default_rng(622).uniform(2, 6, 6)[1:])
+    known = np.array([-1.1023, 0.1064, 0.2715, 0.3741, 0])
+    known *= 1.2 / np.linalg.norm(known)
+    move = continuous.equilibrium(game, known).actions - continuous.equilibrium(game).actions
+    assert steer(game, largest=True, budget=1.2).moved >= np.linalg.norm(move) * (1 - 2e-4)
