@@ -11,13 +11,15 @@ from poisonlp.continuous.attack.search import Found
 from poisonlp.continuous.attack.victims import Minimiser
 from poisonlp.continuous.equilibria.conditions import shift_gradient
 from poisonlp.continuous.games.quadratic import QuadraticGame
-from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.tolerances import FLAT, PROVEN, ROUNDING
 
 QUICK_SHARES = 12  # a search that only looks for the budget gets this share of the effort
 WIDEST = 1e4  # with no budget, how many times the actions' size is searched
 MOST_IMPROVEMENTS = 2  # that a proof may turn up, before a wider gap is tried
-FALLBACK_GAPS = (1e-4, 1e-2, 0.1, 0.3, 0.6, 0.9)
+FALLBACK_GAPS = (0.9, 0.6, 0.3, 0.1, 1e-2, 1e-4)
+NOT_RULED_OUT = (
+    "a smaller shift is not ruled out; asking for a gap or for more time would continue the search"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,49 +50,54 @@ class LevelSearch:
         if self._shortfall(0.0) <= 0:
             return Reached(self._tried[0.0], 0.0, "")
         if isinstance(game, QuadraticGame):
-            box = Interval(game.lower, game.upper)
-            limit = min(limit, saturating_budget(game, attacker.movable, attacker.ball, box))
+            limit = min(limit, saturating_budget(game, attacker.movable, attacker.ball, game.box))
         typical = float(np.abs(attacker.clean.x).max()) or 1.0
         ceiling = limit if np.isfinite(limit) else WIDEST * typical * len(attacker.movable)
         slope = shift_gradient(game, attacker.clean, self.minimiser.objective.gradient(attacker.clean.x))
         needed = self._shortfall(0.0)
-        high = min(
-            needed / max(float(attacker.ball.support(slope[attacker.movable])), needed / typical), ceiling
-        )
+        steepness = float(attacker.ball.support(slope[attacker.movable]))
+        high = min(needed / max(steepness, needed / typical), ceiling)
         while self._shortfall(high) > 0 and high < ceiling:
             high = min(4 * high, ceiling)
         if self._shortfall(high) > 0:
-            self._tried[high] = closest = self.minimiser(
-                high, self.effort.share(1), starts=self._starts(high)
-            )
+            self._tried[high] = self.minimiser(high, self.effort.share(1), starts=self._starts(high))
             if self._shortfall(high) > 0:
-                return Missed(closest, None if np.isfinite(limit) else ceiling)
+                return Missed(self._tried[high], None if np.isfinite(limit) else ceiling)
         return self._proven()
 
     def _proven(self) -> Reached:
-        gaps = [0.9 * self.effort.gap, *(gap for gap in FALLBACK_GAPS if gap > self.effort.gap)]
-        found, share, improvements = self._crossing(), 2, 0
-        while gaps:
-            less = self._norm(found) * (1 - gaps[0])
-            below = self.minimiser(
-                less, self.effort.share(share), starts=self._starts(less), level=self._goal
-            )
-            self._tried[less] = below
-            if self._shortfall(less) <= 0:
-                found, improvements = self._crossing(), improvements + 1
-                if improvements <= MOST_IMPROVEMENTS:
-                    continue
-            elif below.bound == -np.inf:
-                return Reached(found, None, below.doubt)
-            elif below.bound > self._goal:
-                return Reached(found, less, self._doubt(gaps[0]))
-            gaps, share = gaps[1:], 2 * len(FALLBACK_GAPS)
-        return Reached(found, 0.0, self._doubt(1.0))
+        found = self._crossing()
+        for _ in range(1 + MOST_IMPROVEMENTS):
+            less, below = self._try_less(found, 0.9 * self.effort.gap, 2)
+            if below.bound > self._goal:
+                return Reached(found, less, MET)
+            if below.trial.value > self._goal:
+                break
+            found = self._crossing()
+        if not self._has_bounds:
+            return Reached(found, None, below.doubt)
+        # A wide gap is quick to prove, and after one failure the narrower ones are not worth their time.
+        least = 0.0
+        for gap in [gap for gap in FALLBACK_GAPS if gap > self.effort.gap]:
+            less, below = self._try_less(found, gap, 2 * len(FALLBACK_GAPS))
+            if below.trial.value <= self._goal:
+                found = self._crossing()
+            if below.bound <= self._goal:
+                break
+            least = less
+        return Reached(found, least, NOT_RULED_OUT)
 
-    def _doubt(self, gap: float) -> str:
-        if gap <= self.effort.gap:
-            return MET
-        return "a smaller shift is not ruled out; asking for a gap or for more time would continue the search"
+    @property
+    def _has_bounds(self) -> bool:
+        is_quadratic = isinstance(self.minimiser.attacker.game, QuadraticGame)
+        return is_quadratic and self.minimiser.objective.hessian is not None
+
+    def _try_less(self, found: Found, gap: float, shares: int) -> tuple[float, Found]:
+        """A budget that falls short of this shift by the gap, and a search for a proof that it fails."""
+        less = self._norm(found) * (1 - gap)
+        effort, starts = self.effort.share(shares), self._starts(less)
+        self._tried[less] = self.minimiser(less, effort, starts=starts, level=self._goal)
+        return less, self._tried[less]
 
     def _crossing(self) -> Found:
         """The shortest shift that quick searches find to reach the level."""

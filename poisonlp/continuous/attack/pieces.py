@@ -13,14 +13,14 @@ import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.continuous.attack.closed_forms import Quadratic
-from poisonlp.continuous.equilibria.conditions import conditions, with_prices
+from poisonlp.continuous.equilibria.conditions import with_prices
 from poisonlp.continuous.games.constraints import independent_rows
 from poisonlp.continuous.games.objectives import Objective
 from poisonlp.continuous.games.quadratic import QuadraticGame
 from poisonlp.continuous.numerics.intervals import Interval
 from poisonlp.continuous.numerics.matrices import dense
 from poisonlp.continuous.numerics.newton import Point
-from poisonlp.continuous.tolerances import ROUNDING
+from poisonlp.continuous.tolerances import POLISHED, ROUNDING
 
 MOST_ENTRIES = 30_000_000  # of the tableau's dense columns
 
@@ -44,8 +44,7 @@ class Piece:
 
     @cached_property
     def bounds(self) -> Interval:
-        problem = conditions(self.game, np.zeros(self.game.size))
-        return Interval(problem.lower, problem.upper)
+        return Interval(*self.game.priced_box)
 
     @cached_property
     def free(self) -> Bools:
@@ -67,6 +66,13 @@ class Piece:
         z, bounds = self.point.z, self.bounds
         outward = Interval(np.where(z > bounds.low, 0, -np.inf), np.where(z < bounds.high, 0, np.inf))
         return Interval.where(self.free, bounds, outward)
+
+    def holds(self, changes: Interval) -> bool:
+        """Whether these changes of the basic values stay clear of every limit."""
+        reached = (changes + self.basic).widened(
+            POLISHED / ROUNDING * self.rounding + POLISHED * changes.width
+        )
+        return bool(((self.limits.low < reached.low) & (reached.high < self.limits.high)).all())
 
     def in_basic_units(self, fields: Floats) -> Floats:
         return fields / np.where(self.free, self.point.curvature.row_scale, 1)

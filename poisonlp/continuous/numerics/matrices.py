@@ -25,6 +25,16 @@ def by_row(values: Floats, like: Floats) -> Floats:
     return values if like.ndim == 1 else values[:, None]
 
 
+def or_one(sizes: Floats) -> Floats:
+    """Sizes that can be divided by: 1 stands in where there is none."""
+    return np.where(sizes > 0, sizes, 1.0)
+
+
+def largest_entries(table: Floats, axis: int) -> Floats:
+    """A unit for each row (axis 1) or column (axis 0)."""
+    return or_one(np.abs(table).max(axis=axis))
+
+
 class Matrix(ABC):
     @property
     @abstractmethod
@@ -63,19 +73,19 @@ class Matrix(ABC):
         return self.toarray()
 
     @property
-    def size(self) -> int:
-        return len(self.diagonal)
+    @abstractmethod
+    def size(self) -> int: ...
 
     @cached_property
     def row_scale(self) -> Floats:
         """A positive number per row that turns a gradient into a distance."""
         size = np.abs(self.diagonal)
-        if size.all():
+        if np.count_nonzero(size) == len(size):
             return size
         # A row without curvature borrows the units of those that it meets.
         meets = abs(self) @ np.where(size > 0, size, np.inf) ** -0.5
         borrowed = np.where(meets > 0, meets**2, abs(self) @ np.ones(self.size))
-        return np.where(size > 0, size, np.where(borrowed > 0, borrowed, 1.0))
+        return np.where(size > 0, size, or_one(borrowed))
 
     def size_times(self, x: Floats) -> Floats:
         """abs(self) @ x, for a vector."""
@@ -152,6 +162,10 @@ class RankOne(Matrix):
     column: Floats
     row: Floats
 
+    @property
+    def size(self) -> int:
+        return len(self.base)
+
     @cached_property
     def diagonal(self) -> Floats:
         return self.base + self.column * self.row
@@ -162,12 +176,15 @@ class RankOne(Matrix):
 
     def __matmul__(self, x: Floats) -> Floats:
         if x.ndim == 1 and len(x) <= DENSE_SIZE:
-            return self.base * x + self.column * (self.row @ x)
+            return self.base * x + self.column * self.row.dot(x)
         # Pairwise summation keeps a total over millions of players accurate.
         return by_row(self.base, x) * x + by_row(self.column, x) * (by_row(self.row, x) * x).sum(axis=0)
 
     def __abs__(self) -> Matrix:
         return RankOne(np.abs(self.base), np.abs(self.column), np.abs(self.row))
+
+    def size_times(self, x: Floats) -> Floats:
+        return np.abs(self.base) * x + np.abs(self.column) * np.abs(self.row).dot(x)
 
     def toarray(self) -> Floats:
         return np.diag(self.base) + np.outer(self.column, self.row)
@@ -198,12 +215,12 @@ class RankOne(Matrix):
         if self.size <= DENSE_SIZE:
             return super().least_eigenvalue()
         high = float(self.base.min())
-        low = (
-            high - float(np.linalg.norm(self.column) * np.linalg.norm(self.row) - self.column @ self.row) / 2
-        )
-        while (
-            high - low > DIFFERENCED * max(abs(high), abs(low)) and low < (middle := (low + high) / 2) < high
-        ):
+        spread = np.linalg.norm(self.column) * np.linalg.norm(self.row) - self.column @ self.row
+        low = high - float(spread) / 2
+        while high - low > DIFFERENCED * max(abs(high), abs(low)):
+            middle = (low + high) / 2
+            if not low < middle < high:
+                break
             # I + (abᵀ + baᵀ)/2 is definite exactly when 2 + a·b > |a||b|.
             root = np.sqrt(self.base - middle)
             a, b = self.column / root, self.row / root
@@ -218,6 +235,10 @@ class _Stored(Matrix):
     @property
     def entries(self) -> Table:
         return self.stored
+
+    @property
+    def size(self) -> int:
+        return self.stored.shape[0]
 
     @cached_property
     def diagonal(self) -> Floats:
@@ -251,10 +272,10 @@ class Dense(_Stored):
         return np.asarray(np.linalg.solve(self.entries, rhs), float)
 
     def definiteness(self) -> int:
-        symmetric = self.entries + self.entries.T
-        symmetric.flat[:: self.size + 1] -= 2 * FLAT * self.row_scale
+        symmetric = np.add(self.entries, self.entries.T, order="C")
+        symmetric.ravel()[:: self.size + 1] -= 2 * FLAT * self.row_scale
         try:
-            np.linalg.cholesky(symmetric)
+            np.linalg.cholesky(symmetric.T)  # LAPACK's own order
         except np.linalg.LinAlgError:
             return super().definiteness()
         return 1
@@ -358,4 +379,6 @@ def rescaled(table: Table, rows: Floats, columns: Floats) -> Table:
     """diag(rows) @ table @ diag(columns), as sparse as it was."""
     if isinstance(table, np.ndarray):
         return rows[:, None] * table * columns
-    return table.multiply(rows[:, None]).multiply(columns).tocsr()
+    scaled = table.tocsr(copy=True)
+    scaled.data = np.repeat(rows, np.diff(scaled.indptr)) * scaled.data * columns[scaled.indices]
+    return scaled
