@@ -30,10 +30,11 @@ def _fingerprint(folder: Path) -> int:
 
 def kernel(function: Function, **options: bool) -> Function:
     """Compile on first call, release the GIL, and cache on disk where a folder can be written."""
-    # Numba names a cache after its function. It would trust one from an older version of a callee's file, and
-    # fail on one whose types no longer exist.
-    named = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
-    named.__qualname__ = f"{function.__qualname__}_{_fingerprint(Path(function.__code__.co_filename).parent)}"
+    # Numba names a cache after its function. It would trust one from an older version of a callee's file,
+    # and fail on one whose types no longer exist.
+    code = function.__code__
+    named = FunctionType(code, function.__globals__, None, function.__defaults__, function.__closure__)
+    named.__qualname__ = f"{function.__qualname__}_{_fingerprint(Path(code.co_filename).parent)}"
     try:
         return cast(Function, _compile(cache=True, **options)(named))
     except RuntimeError:
@@ -54,7 +55,9 @@ def _announce() -> None:
 
 class _CompileNotice(event.Listener):
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("poisonlp."):
+        # A function that `exec` made has no module.
+        module = started.data["dispatcher"].py_func.__module__ or ""
+        if module.startswith("poisonlp."):
             _announce()
 
     def on_end(self, ended: Any) -> None:

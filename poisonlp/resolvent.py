@@ -16,6 +16,8 @@ _DENSE_UP_TO = 200
 _ACCURACY = 1e-9
 # An earlier matrix's factor is kept while each use of it leaves at most this share of the residual.
 _CONTRACTION = 0.3
+# A series is given up as soon as it falls behind the pace that reaches this accuracy in these terms.
+_ROUGH_ACCURACY, _SERIES_ROUNDS, _TERMS_A_ROUND = 1e-2, 6, 15
 _KRYLOV_STEPS = 300
 # A sparse right side can break the method down, and starting again from there mends that.
 _KRYLOV_STARTS = 3
@@ -42,6 +44,22 @@ class Resolvent:
         elif _scattered(matrix):
             found = _by_krylov_steps(matrix, right / size)
         return self._by_new_factor(matrix, right) if found is None else size * found
+
+    def estimate(self, matrix: sparse.sparray, right: Floats) -> Floats:
+        """To two digits, for a matrix that will soon change. Summing the series may save a factor."""
+        if len(right) <= _DENSE_UP_TO:
+            return self.solve(matrix, right)
+        rows, term, total, size = matrix.tocsr(), right, right.copy(), np.abs(right).max()
+        for done in range(1, _SERIES_ROUNDS + 1):
+            for _ in range(_TERMS_A_ROUND):
+                term = rows @ term
+                total += term
+            left = np.abs(term).max()
+            if left <= _ROUGH_ACCURACY * size:
+                return total
+            if left > _ROUGH_ACCURACY ** (done / _SERIES_ROUNDS) * size:
+                break
+        return self.solve(matrix, right)
 
     def _by_last_factor(self, matrix: sparse.sparray, right: Floats) -> Floats | None:
         """Worst-case transitions differ little from one matrix to the next."""

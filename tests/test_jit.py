@@ -1,8 +1,23 @@
 import subprocess
 import sys
 
-CALLER = "from poisonlp.jit import kernel\nfrom callee import factor\n\n@kernel\ndef f(x):\n    return factor() * x\n"
-CALLEE = "from poisonlp.jit import kernel\n\n@kernel\ndef factor():\n    return {}\n"
+from numba import njit
+
+import poisonlp.jit  # noqa: F401
+
+CALLER = """from poisonlp.jit import kernel
+from callee import factor
+
+@kernel
+def f(x):
+    return factor() * x
+"""
+CALLEE = """from poisonlp.jit import kernel
+
+@kernel
+def factor():
+    return {}
+"""
 
 
 def test_a_cached_kernel_follows_a_change_to_its_callee(tmp_path):
@@ -13,3 +28,9 @@ def test_a_cached_kernel_follows_a_change_to_its_callee(tmp_path):
         run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
         assert int(run.stdout) == 2 * factor
     assert list(tmp_path.glob("__pycache__/*.nbi"))
+
+
+def test_a_users_own_function_without_a_module_still_compiles():
+    made = {}
+    exec("def double(x): return 2 * x", made)
+    assert njit(made["double"])(4) == 8

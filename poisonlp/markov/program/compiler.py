@@ -47,6 +47,11 @@ class Compiled:
         shifts = moves.direction * point[self.program.shared :][: len(moves.cell)] * self.skeleton.unit
         return np.clip(sub.means + np.bincount(moves.cell, shifts, len(sub.means)), sub.floor, sub.ceiling)
 
+    def values(self, point: Floats) -> Floats:
+        """The signed values that a point holds."""
+        skeleton, variables = self.skeleton, self.skeleton.variables
+        return skeleton.reference + skeleton.unit * (variables.of_values @ point[: variables.count])
+
     def values_of(self, kind: str, point: Floats) -> Floats:
         """The point's entries in one run of local columns."""
         start = self.program.shared

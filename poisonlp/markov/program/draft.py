@@ -89,8 +89,11 @@ class Draft:
         return first + np.arange(len(cells))
 
     def build(self, exact: bool) -> RobustProgram:
-        """Open champions get a column each, which switches their rows on. It is whole if `exact`."""
-        switches = self._add_champions(exact)
+        """The rows of open champions are switched off. If `exact`, a binary for each switches its own on.
+
+        Fractions of those binaries would add little to a relaxation's bound, and much to its work.
+        """
+        switches = self._add_champions() if exact else None
         skeleton, limit = self.skeleton, np.concatenate(self.limits)
         variables, added = skeleton.variables, len(limit) - len(skeleton.limit)
         shared = np.zeros((5, variables.count))
@@ -124,6 +127,9 @@ class Draft:
         switched = np.flatnonzero(skeleton.choice != ALWAYS)
         if not switched.size:
             return replace(program, limit=limit)
+        if switches is None:
+            limit[switched] = highest[switched] + 1
+            return replace(program, limit=limit)
         excess = np.maximum(highest - limit, 0)[switched]
         limit[switched] += excess
         local = program.local + assemble(
@@ -131,7 +137,7 @@ class Draft:
         )
         return replace(program, limit=limit, local=local)
 
-    def _add_champions(self, exact: bool) -> Ints:
+    def _add_champions(self) -> Ints:
         """By choice: its column."""
         choices, cells = self.sub.requirements.open_choices, self.sub.problem.model.cells
         if not choices.size:
@@ -140,7 +146,7 @@ class Draft:
         by_menu, (player, node) = Segments.of_equal(menu), np.divmod(menu, cells.nodes)
         about = cells.by_node.first[node] + cells.menus.position[choices] * cells.strides[player, node]
         switches = np.zeros(len(cells.action), np.int64)
-        switches[choices] = self.add_columns("champion", about, 1.0, integer=exact)
+        switches[choices] = self.add_columns("champion", about, 1.0, integer=True)
         rows = self.add_rows("champion", about[by_menu.first], -1.0)
         self.entries.append((by_menu.spread(rows), switches[choices], -1.0))
         return switches

@@ -25,10 +25,12 @@ class Skeleton:
     """reads @ (signed rewards) + unit·(direct @ v + uses @ F(v)) + share·margin <= limit.
 
     The comparisons come first. choice: by row, the champion that it depends on. term_cells: each term's cell.
+    reference: the values from which the variables are changes.
     """
 
     unit: float
     variables: Variables
+    reference: Floats
     reads: sparse.csr_array
     direct: sparse.csr_array
     uses: sparse.csr_array
@@ -114,6 +116,7 @@ def build_skeleton(
     return Skeleton(
         unit=unit,
         variables=variables,
+        reference=reference.values,
         reads=reads,
         direct=direct + reads @ ahead,
         uses=reads @ assemble(shape, (curved, np.arange(len(curved)), weight)),

@@ -63,6 +63,10 @@ class Valuation:
         other.resolvent, other._last_values = self.resolvent, self._last_values
         return other
 
+    def expect(self, values: Floats) -> None:
+        """The next discounted evaluation starts from these."""
+        self._last_values[False, False] = values
+
     @property
     def warm_start(self) -> WarmStart:
         """For the judge of means that are near those last evaluated."""
@@ -181,7 +185,7 @@ class Valuation:
     def _fixed_point(self, rewards: Floats, valued: Valued, kindest: bool, adverse: bool) -> Valued:
         """Newton's method. Sweeps between its steps grow in number, which ends any cycle."""
         stage, values, rounding = self._played_stage, valued.values, VALUE_ROUNDING
-        newton_steps = sweeps_left = 0
+        newton_steps, sweeps_left, last_chosen = 0, 0, stage.by_value.first
         # The rewards of one search are much alike, so the last values are a good start.
         values[stage.defines] = self._last_values.get((kindest, adverse), values)[stage.defines]
         # A value whose truth is 0 sheds digits for ever, and never comes within a share of itself.
@@ -208,11 +212,11 @@ class Valuation:
                 self.look_ahead(0, valued, adverse)
                 return valued
             residual[np.abs(residual) <= rounding * sizes / 2] = 0
+            choices_settled = np.array_equal(chosen, last_chosen)
+            solve, last_chosen = self.resolvent.solve if choices_settled else self.resolvent.estimate, chosen
             for side, following in enumerate(by_side):
                 if residual[side :: self.sides].any():
-                    values[side :: self.sides] += self.resolvent.solve(
-                        following, residual[side :: self.sides]
-                    )
+                    values[side :: self.sides] += solve(following, residual[side :: self.sides])
             newton_steps += 1
             if newton_steps == _MANY_STEPS:
                 # Mass that a ball takes from a large value leaves its rounding behind, in one that may be

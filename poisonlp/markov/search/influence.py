@@ -35,11 +35,14 @@ def influences(
 ) -> sparse.csc_array:
     """The large entries of direct + readers @ inv(I - following) @ seeds, within this much work a column."""
     by_column = [Compressed.of(each.tocsc()) for each in (direct, readers, following, seeds)]
-    return sparse.csc_array(tuple(_influences(*by_column, direct.shape[0], work)), direct.shape)  # type: ignore[call-arg, arg-type]
+    found = _influences(*by_column, direct.shape[0], work)  # type: ignore[call-arg, arg-type]
+    return sparse.csc_array(tuple(found), direct.shape)
 
 
 @kernel
-def _influences(direct: Compressed, readers: Compressed, following: Compressed, seeds: Compressed, rows: int, work: int) -> Compressed:
+def _influences(
+    direct: Compressed, readers: Compressed, following: Compressed, seeds: Compressed, rows: int, work: int
+) -> Compressed:
     values, columns = len(following.start) - 1, len(seeds.start) - 1
     passed, waiting, sums = np.zeros(values), np.zeros(values), np.zeros(rows)
     reached, reached_by = np.empty(values, np.int64), np.full(values, -1)
@@ -85,7 +88,14 @@ def _influences(direct: Compressed, readers: Compressed, following: Compressed, 
 
 @inner_kernel
 def _add(
-    matrix: Compressed, column: int, factor: float, sums: Floats, listed: Ints, marks: Ints, mark: int, count: int
+    matrix: Compressed,
+    column: int,
+    factor: float,
+    sums: Floats,
+    listed: Ints,
+    marks: Ints,
+    mark: int,
+    count: int,
 ) -> int:
     """Add a multiple of the column to the sums. Entries that lack the mark get it, and join the list."""
     for entry in range(matrix.start[column], matrix.start[column + 1]):

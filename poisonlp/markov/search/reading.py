@@ -34,6 +34,11 @@ class Reading:
     def means(self) -> Floats | None:
         return None if self.solution.point is None else self.compiled.means(self.solution.point)
 
+    @property
+    def values(self) -> Floats:
+        assert self.solution.point is not None
+        return self.compiled.values(self.solution.point)
+
     @cached_property
     def _duals(self) -> Floats | None:
         """Of the skeleton's rows, as the objective's slope in each row's left side."""

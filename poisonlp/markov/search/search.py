@@ -257,6 +257,8 @@ class Search:
         means, domain, rounding = reading.means, self.sub.domain, None
         assert means is not None
         champions = reading.champions(step.choice.champions)
+        if self.problem.model.discount is not None and reading.solution.settled:
+            self.sub.valuation.expect(reading.values)
         any_means = domain is None or domain.values is None
         if domain is None or not isinstance(self.objective, Cost):
             attack = self._finish(reading, champions, wanted, gap)

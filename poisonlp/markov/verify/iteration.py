@@ -102,6 +102,7 @@ class Iteration:
         """
         discount, rounding = self.discount or 0.0, ROUNDING
         rounds = until_solve = 0
+        last_play: Play | None = None
         # A value whose truth is 0 sheds digits for ever, and never comes within a share of itself.
         least_size = ROUNDING * min(np.abs(each[each != 0]).min(initial=1) for each in rewards)
         for _ in range(sweeps):
@@ -122,9 +123,11 @@ class Iteration:
             else:
                 rounds += 1
                 until_solve = 2 ** (rounds // 3) - 1
+                play_settled = last_play is None or np.array_equal(play.cell, last_play.cell)
+                solve, last_play = self.resolvent.solve if play_settled else self.resolvent.estimate, play
                 for number, transitions in enumerate(believed):
                     following = play.following(transitions, discount, self.cells.nodes + 1)
-                    residuals[number] = self.resolvent.solve(following, np.append(residuals[number], 0))[:-1]
+                    residuals[number] = solve(following, np.append(residuals[number], 0))[:-1]
             for value, residual in zip(values, residuals, strict=True):
                 value[:-1] += residual
         return Solved(q, values, [play], settled=False)
