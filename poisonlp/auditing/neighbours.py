@@ -17,7 +17,6 @@ from poisonlp.markov.program.branches import OPEN, in_question
 from poisonlp.markov.program.costs import Cost
 from poisonlp.markov.result import Result
 from poisonlp.markov.search.champions import cheapest_champions
-from poisonlp.markov.search.neighbour import choice_at, solve_near
 from poisonlp.markov.search.outcome import open_searches, run_searches, solve_problem
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step, settle
@@ -148,19 +147,19 @@ def _improve(search: _Brief, all_rewards: Sequence[Search], searches_champions: 
 
 def _follow_clips(search: _Brief) -> None:
     """The full search goes on from the relaxation's solution, but the best attack is the better start."""
-    search.prove_in_scope(search.solve(Choice(in_question(search.scope.sub))).bound)
+    search.prove_in_scope(search.solve(Choice(search.scope.branches)).bound)
     last = math.inf
     while not search.finished and (best := search.findings.attack) and best.value < last * (1 - _WORTHWHILE):
         last = best.value
-        solve_near(search, best)
+        search.solve_near(best)
 
 
 def _follow_champions(search: _Brief) -> None:
     """Solve on the best attack's champions, and then on those that are cheapest at the solution."""
     if attack := search.findings.attack:
-        solve_near(search, attack)
+        search.solve_near(attack)
     while not search.finished and (attack := search.findings.attack):
         champions = cheapest_champions(search.scope.sub, attack.means, attack.champions)
         if (champions == attack.champions).all():
             return
-        search.solve(choice_at(search, attack.means, champions))
+        search.solve(search.scope.choice_at(attack.means, champions))

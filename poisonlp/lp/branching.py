@@ -21,6 +21,8 @@ from poisonlp.segments import Segments
 _NEARLY_WHOLE = 1e-6
 # A relaxation solved afresh costs about as much as this many of HiGHS's nodes.
 _NODES_PER_RELAXATION = 40
+# With this few whole-number columns, looking for independent parts takes longer than the search.
+_FEW_WHOLE = 12
 
 
 def solve(program: RobustProgram, watch: Watch, gap: float, nodes: int | None, cutoff: float) -> Solution:
@@ -47,6 +49,9 @@ def solve(program: RobustProgram, watch: Watch, gap: float, nodes: int | None, c
 
 def _independent_parts(program: Program) -> Iterator[tuple[Ints, Program]]:
     """Searched together, their trees would multiply. What has no whole-number column joins the first part."""
+    if np.count_nonzero(program.integer) <= _FEW_WHOLE:
+        yield np.arange(len(program.cost)), program
+        return
     from scipy.sparse.csgraph import connected_components
 
     matrix, size = program.matrix, len(program.cost)

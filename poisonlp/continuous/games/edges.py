@@ -7,7 +7,7 @@ from collections.abc import Collection
 from decimal import Decimal
 from unicodedata import normalize
 
-from poisonlp.data.delimited import find_header
+from poisonlp.data.header import find_header
 from poisonlp.errors import InputError
 from poisonlp.files import PathLike, read_text
 

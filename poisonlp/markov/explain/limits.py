@@ -16,7 +16,6 @@ from poisonlp.markov.program.tolerances import FAR
 from poisonlp.markov.search.champions import sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
 from poisonlp.markov.search.findings import Attack
-from poisonlp.markov.search.neighbour import solve_near
 from poisonlp.markov.search.outcome import Outcome, Status
 from poisonlp.markov.search.search import Search
 from poisonlp.markov.search.strategy import optimise
@@ -252,7 +251,7 @@ class _Scaling:
             search = _margin_search(Subproblem.of(self.posed(scale), self.payee), self.watch)
             guide = self.last or search.findings.attack
             if scale and guide and not search.finished:
-                self.watch.run([partial(solve_near, search, guide)])
+                self.watch.run([partial(search.solve_near, guide)])
                 self.last = search.findings.attack
             # A full search has only to say on which side of the needed margin this scale lies.
             search.needed = self.needed

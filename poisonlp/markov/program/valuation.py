@@ -19,6 +19,8 @@ from poisonlp.segments import Segments, distinct, ranges
 MAX_SWEEPS = 100_000
 # A few sweeps after a Newton step often save the next, which costs much more.
 _SWEEPS = 2
+# After this many Newton steps, residuals are measured against the largest value. Mass that a ball takes from
+# a large value leaves its rounding behind, in one that may be tiny.
 _MANY_STEPS = 24
 
 
@@ -219,8 +221,6 @@ class Valuation:
                     values[side :: self.sides] += solve(following, residual[side :: self.sides])
             newton_steps += 1
             if newton_steps == _MANY_STEPS:
-                # Mass that a ball takes from a large value leaves its rounding behind, in one that may be
-                # tiny.
                 least_size = np.abs(values).max()
             sweeps_left = 0 if self._fixed_following else _SWEEPS * 2 ** (newton_steps // 8)
         raise ProofError("the discounted values did not settle; is the discount too close to 1?")

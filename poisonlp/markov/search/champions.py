@@ -42,10 +42,10 @@ def promising_challengers(sub: Subproblem, means: Floats, champions: Bools, boun
     prices = np.maximum(bound_prices.ravel()[definitions.reads.indices[held]], 0)
     demand = menus.spread(sums_by(menus.owner[definitions.choice[held]], prices, len(menus)))
     costs = candidate_costs(sub, means, champions)
-    regrets = costs - menus.spread(menus.min(np.where(champions, costs, np.inf)))
     others = sub.requirements.open_choices[~champions[sub.requirements.open_choices]]
-    others = others[(demand[others] > _NO_DEMAND * demand.max()) & (regrets[others] < np.inf)]
-    return others[(regrets[others] / demand[others]).argsort(kind="stable")]
+    others = others[(demand[others] > _NO_DEMAND * demand.max()) & (costs[others] < np.inf)]
+    regrets = costs[others] - menus.spread(menus.min(np.where(champions, costs, np.inf)))[others]
+    return others[(regrets / demand[others]).argsort(kind="stable")]
 
 
 def candidate_costs(sub: Subproblem, means: Floats, champions: Bools) -> Floats:

@@ -6,9 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.markov.goal.requirements import HIGH
-from poisonlp.markov.program.branches import EDGE, INNER, OPEN, active_at, edge_advantage
+from poisonlp.markov.program.branches import EDGE, INNER, OPEN, edge_advantage
 from poisonlp.markov.search.champions import cheapest_champions, promising_challengers
 from poisonlp.markov.search.findings import Attack
 from poisonlp.markov.search.scope import Choice
@@ -26,8 +25,9 @@ _NOISE = 1e-7
 class LocalSearch:
     """open: the branches in question. gap: that of its programs. best: the cheapest of them."""
 
-    def __init__(self, search: Search, open_branches: Ints, programs: int, gap: float | None) -> None:
-        self.search, self.sub, self.open = search, search.scope.sub, open_branches
+    def __init__(self, search: Search, programs: int, gap: float | None) -> None:
+        self.search, self.scope = search, search.scope
+        self.sub, self.open = self.scope.sub, self.scope.branches
         self.programs_left, self.gap = programs, gap
         self.has_champions = bool(self.sub.requirements.open_choices.size)
         self.tried: set[bytes] = set()
@@ -38,11 +38,6 @@ class LocalSearch:
         search = self.search
         content = self.best is not None and not search.problem.persistent and search.within(GOOD_ENOUGH)
         return self.programs_left <= 0 or search.finished or content
-
-    def choice_at(self, means: Floats, champions: Bools | None) -> Choice:
-        branches = active_at(self.sub, self.open, means)
-        guide = None if self.search.scope.relaxable else means
-        return Choice(branches, champions if self.has_champions else None, guide)
 
     def descend(self, choice: Choice, last: float = math.inf) -> None:
         """Solve on this choice, then on the one that the solution takes, until they settle."""
@@ -78,7 +73,7 @@ class LocalSearch:
         champions = attack.champions
         if self.has_champions and self.search.objective.at_margin:
             champions = cheapest_champions(self.sub, attack.means, champions)
-        return self.choice_at(attack.means, champions)
+        return self.scope.choice_at(attack.means, champions)
 
     def smoothed(self, width: float = WIDE) -> Choice | None:
         """One player's champions by smoothing: from the logged values, and again from a rough solution's."""
@@ -87,10 +82,10 @@ class LocalSearch:
         if search.finished:
             return None
         champions = smoothed_champions(sub, sub.means, champions, width)
-        means = search.sketch(self.choice_at(sub.means, champions), SKETCH_GAP).means
+        means = search.sketch(self.scope.choice_at(sub.means, champions), SKETCH_GAP).means
         if means is None:
             return None
-        return self.choice_at(means, smoothed_champions(sub, means, champions, NARROW))
+        return self.scope.choice_at(means, smoothed_champions(sub, means, champions, NARROW))
 
     def flip(self) -> None:
         self._flip_steps()
@@ -106,7 +101,7 @@ class LocalSearch:
             attack = self.search.findings.attack
             if attack is None or self.done:
                 return
-            choice = self.choice_at(attack.means, attack.champions)
+            choice = self.scope.choice_at(attack.means, attack.champions)
             choice.branches[pivots[steps == step], HIGH] = branch
             self.descend(choice)
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from poisonlp.markov.program.costs import L1
 from poisonlp.markov.program.spread_costs import L2, LInfinity
-from poisonlp.markov.search.neighbour import solve_near
 from poisonlp.markov.search.search import Search
 from poisonlp.markov.search.strategy import optimise
 
@@ -35,6 +34,6 @@ def _edit_little(search: Search, cost: LInfinity) -> None:
     if (attack := search.findings.attack) is None:
         return
     least = Search(L1(cost.latitude(attack.means, attack.value * (1 + _ROOM * search.gap))), search.watch)
-    solve_near(least, attack)
+    least.solve_near(attack)
     if (found := least.findings.attack) is not None:
         search.findings.attack = replace(found, value=cost.value(found.means), prices=attack.prices)

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.markov.program.branches import INNER, signed_bounds
+from poisonlp.markov.program.branches import INNER, active_at, in_question, signed_bounds
 from poisonlp.markov.program.compiler import require_memory
 from poisonlp.markov.program.costs import Objective
 from poisonlp.markov.program.skeleton import Skeleton, build_skeleton, can_merge
@@ -53,6 +54,7 @@ class Scope:
     scale: float
     beyond: float
     known: float
+    at_margin: bool
     _built: dict[tuple[bytes, bool], tuple[Subproblem, Skeleton]] = field(default_factory=dict)
 
     @classmethod
@@ -65,11 +67,22 @@ class Scope:
             # Solvers' tolerances are absolute, so the objective must be neither tiny nor vast.
             scale = float(np.clip(scale, known / (_DEAREST_MOVE * len(sub.means)), known))
         cut = np.maximum(sub.ceiling - sub.means, sub.means - sub.floor) > FAR * unit
-        if not cut.any():
-            return cls(sub, unit, scale, math.inf, known)
-        return cls(
-            sub.narrowed(FAR * unit), unit, scale, objective.least_value_moving(cut, FAR * unit), known
-        )
+        beyond = math.inf
+        if cut.any():
+            sub = sub.narrowed(FAR * unit)
+            beyond = objective.least_value_moving(cut, FAR * unit)
+        return cls(sub, unit, scale, beyond, known, objective.at_margin)
+
+    @cached_property
+    def branches(self) -> Ints:
+        """OPEN where they are in question."""
+        return in_question(self.sub, self.at_margin)
+
+    def choice_at(self, means: Floats, champions: Bools | None) -> Choice:
+        """The one that these means make. They may be those of a neighbouring problem's attack."""
+        sub, means = self.sub, np.clip(means, self.sub.floor, self.sub.ceiling)
+        champions = champions if sub.requirements.open_choices.size else None
+        return Choice(active_at(sub, self.branches, means), champions, None if self.relaxable else means)
 
     @property
     def relaxable(self) -> bool:

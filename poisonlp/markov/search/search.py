@@ -167,6 +167,10 @@ class Search:
             if step is not None:
                 return step
 
+    def solve_near(self, attack: Attack) -> None:
+        """Solve the one program that keeps this attack's choices."""
+        self.solve(self.scope.choice_at(attack.means, attack.champions))
+
     def sketch(self, choice: Choice, gap: float) -> Step:
         """Solve the program roughly, and make no attack of it."""
         compiled, solution = self._compile(choice), Solution()

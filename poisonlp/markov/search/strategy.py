@@ -17,7 +17,6 @@ from poisonlp.markov.program.branches import (
     OPEN,
     active_at,
     edge_advantage,
-    in_question,
     signed_bounds,
 )
 from poisonlp.markov.program.costs import Margin
@@ -63,7 +62,7 @@ class _Round:
 
     def __init__(self, search: Search) -> None:
         self.search, self.sub, self.persistent = search, search.scope.sub, search.problem.persistent
-        self.open = in_question(self.sub, search.objective.at_margin)
+        self.open = search.scope.branches
         requirements, balls = self.sub.requirements, self.sub.valuation.balls
         self.has_champions = bool(requirements.open_choices.size)
         self.convex = search.scope.relaxable and not self.has_champions and not (self.open == OPEN).any()
@@ -73,7 +72,7 @@ class _Round:
         self.size = 2 * rows + len(balls.mass) * (2 if balls.spare is None else 4)
         self.large = self.size > SMALL
         self.gap = ROUGH_GAP if self.large and self.expects_gap else None
-        self.local = LocalSearch(search, self.open, self._programs(), self.gap)
+        self.local = LocalSearch(search, self._programs(), self.gap)
         self.root: Step | None = None
 
     def _programs(self) -> int:
@@ -176,7 +175,9 @@ class _Round:
             if start is not None and (local.best is None or not self.large):
                 self._descend_from(start.means, start.champions)
         elif root.means is not None:
-            local.descend(local.choice_at(root.means if root.attack is None else root.attack.means, None))
+            local.descend(
+                search.scope.choice_at(root.means if root.attack is None else root.attack.means, None)
+            )
         if local.best is None:
             self._start_from_the_extreme()
         if self._work(self._narrowed()) > EXACT_UP_TO / 10:
@@ -191,7 +192,7 @@ class _Round:
                 search.solve(unclipped, gap=self.gap)
 
     def _descend_from(self, means: Floats, champions: Bools) -> None:
-        choice = self.local.choice_at(means, champions)
+        choice = self.search.scope.choice_at(means, champions)
         if self.large and self.has_champions and self.search.objective.at_margin and not self.persistent:
             self.local.descend_roughly(choice)
         else:
