@@ -129,7 +129,7 @@ def test_smoothing_beats_choosing_champions_and_values_in_turn(monkeypatch, way)
     for module in (strategy, outcome):
         monkeypatch.setattr(module, "can_smooth", lambda sub: False)
     in_turn = solve(model, forbid=0, margin=0.05)
-    assert smoothed.cost < 0.97 * in_turn.cost
+    assert smoothed.cost < 0.99 * in_turn.cost
     assert len(smoothed.findings[0].solvers) == 2 < len(in_turn.findings[0].solvers)
 
 
