@@ -25,7 +25,10 @@ LOCAL_REGULARISATION, SHARED_REGULARISATION, ROW_REGULARISATION = 1e-7, 1e-9, 1e
 # The relative shift of the diagonal starts at rounding, and grows while the factorisation fails.
 LEAST_SHIFT, MOST_SHIFT = 1e-15, 1e-4
 # A corrector saves factorisations, so more are tried where one takes this many operations for each pair.
-FEW_CORRECTORS, MANY_CORRECTORS, DEAR_FACTOR = 2, 4, 1_000
+# With conjugate gradients, a corrector is itself dear.
+FEW_CORRECTORS, ITERATIVE_CORRECTORS, MANY_CORRECTORS, DEAR_FACTOR = 2, 4, 8, 1_000
+# Steps this long need no corrector, and steps this short are no use.
+LONG_STEP, SHORT_STEP = 0.95, 0.05
 # A term has many hinges and few that matter, so at full weight they would bend the central path.
 HINGE_IMPORTANCE = 0.3
 # Every slack·dual at the start. Programs are scaled so that moves and their costs are about 1.
@@ -81,8 +84,13 @@ class _Method:
         self.plan, self.system = plan, plan.system(watch)
         self.shift, self.row_regularisation, self.iterations = LEAST_SHIFT, ROW_REGULARISATION, 0
         self.right = np.empty(pairs)
-        self.correctors = MANY_CORRECTORS if plan.work > DEAR_FACTOR * pairs else FEW_CORRECTORS
         self.widest = float((program.upper - program.lower)[: program.shared].max(initial=1))
+
+    @property
+    def correctors(self) -> int:
+        if self.plan.work <= DEAR_FACTOR * len(self.right):
+            return FEW_CORRECTORS
+        return ITERATIVE_CORRECTORS if self.plan.iterative else MANY_CORRECTORS
 
     def _centre(self) -> None:
         """Give the rows their slacks, and every pair the same product."""
@@ -155,19 +163,19 @@ class _Method:
         goal = min(reached / slackness, 1) ** 5 * mean
         _aim(iterate, step, self.importance, goal, self.right)
         primal, dual = self._direction(step, energy, imbalance)
-        if min(primal, dual) < 0.05:
+        if min(primal, dual) < SHORT_STEP:
             # A prediction that cannot be followed makes a useless correction, so centre instead.
             goal = max(goal, mean / 2)
             self.right[:] = goal * self.importance / iterate.slack - iterate.dual
             primal, dual = self._direction(step, energy / 100, imbalance)
 
         for _ in range(self.correctors):
-            if min(primal, dual) > 0.9:
+            if min(primal, dual) > LONG_STEP:
                 break
             hoped = min(1.5 * primal + 0.2, 1.0), min(1.5 * dual + 0.2, 1.0)
             _recentre(iterate, step, self.importance, goal, *hoped, self.right)
             lengths = self._direction(spare, energy, imbalance)
-            if min(lengths[0], 1) + min(lengths[1], 1) < 1.01 * (min(primal, 1) + min(dual, 1)):
+            if min(lengths[0], 1) + min(lengths[1], 1) <= min(primal, 1) + min(dual, 1):
                 break
             (primal, dual), step, spare = lengths, spare, step
         # A short step is a sign of poor centring, which going right to the boundary would worsen.
