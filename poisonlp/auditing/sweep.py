@@ -113,19 +113,19 @@ class Sweep:
     def _share_out(self, jobs: list[Job[Answer]]) -> Iterator[Answer | Failure]:
         from joblib import Parallel, cpu_count, delayed, parallel_config
 
-        workers = self.workers or -1
+        workers, attempt = self.workers or -1, _attempt
         if self.client is not None:
             backend = {"backend": "dask", "client": self.client, "scatter": [self.views]}
         elif self.workers is None and not self._in_solver:
             backend = {"prefer": "processes"}
         else:
-            backend = {"prefer": "threads"}
+            backend, attempt = {"prefer": "threads"}, _attempt_as_worker
             if self.workers is None and is_quick(self.views.problem):
                 # Quick solves often wait for their turn in Python, so one more thread keeps every core busy.
                 workers = cpu_count() + 1
         with parallel_config(**backend):
             parallel = Parallel(n_jobs=workers, return_as="generator")
-        return parallel(delayed(_attempt)(job, self.views) for job in jobs)
+        return parallel(delayed(attempt)(job, self.views) for job in jobs)
 
 
 @contextmanager
@@ -154,3 +154,13 @@ def _attempt(job: Job[Answer], views: Views) -> Answer | Failure:
         return job(views)
     except Exception as error:
         return Failure.of(error)
+
+
+def _attempt_as_worker(job: Job[Answer], views: Views) -> Answer | Failure:
+    """The name tells a command that is being stopped that this thread may be inside a solver."""
+    thread = threading.current_thread()
+    name, thread.name = thread.name, WORKER_NAME
+    try:
+        return _attempt(job, views)
+    finally:
+        thread.name = name

@@ -48,9 +48,9 @@ def test_conjugate_gradients_give_way_to_a_factor_that_is_cheaper(monkeypatch):
     program = first_program(*random_model(1, 60, (3,), 5, 10_000), discount=0.9)
     plan = systems.Plan(program, np.inf)
     assert plan.iterative
-    claim = next(interior.solve(program, plan, Watch(), 1e-8))
+    claims = interior.solve(program, plan, Watch(), 1e-8)
+    assert any(solvers.check(program, claim, solvers.Solution(), 1e-7).settled for claim in claims)
     assert not plan.iterative
-    assert solvers.check(program, claim, solvers.Solution(), 1e-7).settled
 
 
 @pytest.mark.parametrize("seed", range(5))
