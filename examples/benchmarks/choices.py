@@ -60,6 +60,9 @@ def excess(result, model, target, options, seconds):
 
 
 def main(seconds=10):
+    # Each question loads kernels of its own.
+    for asked, target, options in questions(*built(families.maze, 8, discount=0.9)).values():
+        ours(asked, target, 0, **options)
     header("Model", "Question", "Time", "Times a full target's, in L1", "Proven gap", "Excess over the MILP")
     for name, build in (SMALL | LARGE).items():
         model, full = build()

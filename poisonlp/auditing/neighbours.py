@@ -13,7 +13,6 @@ from functools import partial
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.explain.limits import is_small
 from poisonlp.markov.problem import Problem
-from poisonlp.markov.program.branches import OPEN, in_question
 from poisonlp.markov.program.costs import Cost
 from poisonlp.markov.result import Result
 from poisonlp.markov.search.champions import cheapest_champions
@@ -56,15 +55,11 @@ def watch_for(problem: Problem) -> Watch:
 
 
 class _Brief(Search):
-    """A search that counts as finished once it has an attack, and has solved its ration of programs.
-
-    convex: one program is the whole answer.
-    """
+    """A search that counts as finished once it has an attack, and has solved its ration of programs."""
 
     def __init__(self, search: Search, ration: int) -> None:
         vars(self).update(vars(search))
         self.ration, self.solved = ration, 0
-        self.convex = False
 
     @property
     def finished(self) -> bool:
@@ -73,7 +68,7 @@ class _Brief(Search):
 
     def solve(self, choice: Choice, branch: Branching | None = None, gap: float | None = None) -> Step:
         self.solved += 1
-        return super().solve(choice, branch, gap if self.convex or branch else _ROUGH_GAP)
+        return super().solve(choice, branch, gap if self.scope.convex or branch else _ROUGH_GAP)
 
 
 def solve_among(
@@ -129,10 +124,7 @@ def _improve(search: _Brief, all_rewards: Sequence[Search], searches_champions: 
         return
     sub = search.scope.sub
     has_champions = bool(sub.requirements.open_choices.size)
-    adverse = bool(sub.requirements.adverse.all())
-    relaxable = adverse or sub.valuation.balls.spare is None
-    search.convex = relaxable and not has_champions and not (in_question(sub) == OPEN).any()
-    if search.convex or not adverse or search.findings.attack is None:
+    if search.scope.convex or not sub.requirements.adverse.all() or search.findings.attack is None:
         optimise(search)
     elif not has_champions:
         _follow_clips(search)

@@ -63,10 +63,10 @@ class Sweep:
             yield answer
 
     def meanwhile(self, work: Callable[[], Answer]) -> Callable[[], Answer]:
-        """Start work that needs the log's rows, and so stays in this process. The result waits for its
-        answer.
+        """Start the work, and return a call that waits for its answer.
 
-        Such work is mostly outside Python, so it can go on beside the jobs.
+        It needs the log's rows, so it stays in this process. It is mostly outside Python, so it can go on
+        beside the jobs.
         """
         if self.workers == 1:
             return work

@@ -42,7 +42,7 @@ def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
             return
     yield from interior.solve(program, plan, watch, _interior_gap(program, gap))
     if plan.iterative and not watch.expired:
-        # Among scattered states, an incomplete factor does not fit.
+        # Conjugate gradients gave up, as they do among scattered states.
         plan.factor_exactly()
         if plan.work <= ceiling:
             yield from interior.solve(program, plan, watch, _interior_gap(program, gap))

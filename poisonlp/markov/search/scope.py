@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.markov.program.branches import INNER, active_at, in_question, signed_bounds
+from poisonlp.markov.program.branches import INNER, OPEN, active_at, in_question, signed_bounds
 from poisonlp.markov.program.compiler import require_memory
 from poisonlp.markov.program.costs import Objective
 from poisonlp.markov.program.skeleton import Skeleton, build_skeleton, can_merge
@@ -88,6 +88,12 @@ class Scope:
     def relaxable(self) -> bool:
         """A pessimist's loser takes its worst transition, which no convex program can relax."""
         return self.sub.valuation.balls.spare is None or bool(self.sub.requirements.adverse.all())
+
+    @property
+    def convex(self) -> bool:
+        """Whether one program covers all the attacks, but for whole numbers."""
+        is_open = self.sub.requirements.open_choices.size or (self.branches == OPEN).any()
+        return self.relaxable and not is_open
 
     def prepare(self, choice: Choice) -> tuple[Subproblem, Skeleton]:
         """The subproblem with these champions, and its skeleton."""

@@ -65,7 +65,7 @@ class _Round:
         self.open = search.scope.branches
         requirements, balls = self.sub.requirements, self.sub.valuation.balls
         self.has_champions = bool(requirements.open_choices.size)
-        self.convex = search.scope.relaxable and not self.has_champions and not (self.open == OPEN).any()
+        self.convex = search.scope.convex
         self.whole = search.objective.whole_columns > 0
         self.expects_gap = self.whole or not self.convex
         rows = requirements.comparisons.reads.nnz + requirements.definitions.reads.nnz
