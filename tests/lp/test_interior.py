@@ -7,8 +7,9 @@ import pytest
 from scipy import sparse
 
 import poisonlp
+from examples.benchmarks import families
 from poisonlp.lp import highs, solvers
-from poisonlp.lp.structured import groups, interior, iterative, methods, panel, systems
+from poisonlp.lp.structured import first_order, groups, interior, iterative, methods, panel, symbolic, systems
 from poisonlp.lp.structured.layout import arrange
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
@@ -124,6 +125,31 @@ def test_the_first_order_method_brackets_the_optimum(monkeypatch, discount):
     rough = poisonlp.solve(model, target, gap=0.02, solver="structured", **options)
     assert (rough.status, rough.solvers) == ("optimal", ("structured",))
     assert 0.98 * optimum <= rough.lower_bound <= optimum * (1 + 1e-6) and optimum <= rough.cost * (1 + 1e-6)
+
+
+def test_a_trial_of_the_first_order_method_ends_early_where_transitions_mix_slowly(monkeypatch):
+    model, target = families.build(families.battery(8), steps=10)
+    program, reports = first_program(model, target), []
+    assert not list(first_order.solve(program, Watch(report=reports.append), 0.01, on_trial=True))
+    assert len(reports) == 2
+    assert list(first_order.solve(program, Watch(), 0.01))
+    scattered = first_program(*random_model(4, 150, (3,), 8, 50_000))
+    assert next(first_order.solve(scattered, Watch(), 0.01, on_trial=True)).point is not None
+
+    options = {"margin": 0.05, "intervals": "unclipped", "solver": "structured"}
+    optimum = poisonlp.solve(model, target, **options).cost
+    monkeypatch.setattr(methods, "_FIRST_ORDER_WORK", 1)
+    monkeypatch.setattr(methods, "_LONGEST_TRY", np.inf)
+    rough = poisonlp.solve(model, target, gap=0.01, **options)
+    assert (rough.status, rough.solvers) == ("optimal", ("structured",))
+    assert rough.cost == pytest.approx(optimum, rel=0.01)
+
+
+def test_scattered_states_at_a_loose_gap_never_form_the_matrix_pattern(monkeypatch):
+    monkeypatch.setattr(symbolic, "adjacency", None)
+    model, target = random_model(3, 2_500, (3,), 10, 50_000)
+    result = poisonlp.solve(model, target, margin=0.05, intervals="unclipped", gap=0.02)
+    assert (result.status, result.solvers) == ("optimal", ("structured",))
 
 
 @pytest.mark.parametrize(("most_work", "status"), [(np.inf, "optimal"), (1, "feasible")])

@@ -24,6 +24,8 @@ from poisonlp.segments import Segments, sums_by
 PERIOD, MAX_PERIODS = 40, 25
 # It gives up once this many periods have not cut the error by a fifth.
 PATIENCE = 4
+# Where transitions mix fast, the error is far below this after so many periods.
+_TRIAL_PERIODS, _TRIAL_ERROR = 2, 0.25
 # Shorter steps for the rows that bound a greatest value let that value take longer ones.
 _RIVALLING_WEIGHT = 0.2
 # Where no such row has a price yet, they share alike.
@@ -136,8 +138,11 @@ def _solvers(matrix: sparse.csr_array) -> tuple[Callable[[Floats], Floats], Call
     return lambda right: forward.solve(following, right), lambda right: backward.solve(preceding, right)
 
 
-def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
-    """Ever better claims from about this gap on. The last is where progress or time ended."""
+def solve(program: RobustProgram, watch: Watch, gap: float, on_trial: bool = False) -> Iterator[Claim]:
+    """Ever better claims from about this gap on. The last is where progress or time ended.
+
+    on_trial: another method can take over, so after a poor start there is no claim.
+    """
     tangent = _Tangent(program, _kept_mass(program.terms, np.zeros(program.shared)))
     point = _Point(np.clip(0, program.lower, program.upper), np.zeros(len(program.limit)))
     sizes, errors, wanted = tangent.step_sizes(), [np.inf] * PATIENCE, 2.5 * gap
@@ -150,6 +155,8 @@ def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
         value = program.objective(claim.point) + prices @ np.maximum(tangent.rows(point.x, tangent.limit), 0)
         errors.append(min(abs(1 - program.lower_bound(claim.duals) / value), 1, errors[-1]))
         watch.report(f"first-order method, step {period * PERIOD}, gap {errors[-1]:.0e}")
+        if on_trial and period == _TRIAL_PERIODS and errors[-1] > _TRIAL_ERROR and not watch.expired:
+            return
         last = watch.expired or period == MAX_PERIODS or errors[-1] > 0.8 * errors[-1 - PATIENCE]
         if last or errors[-1] <= wanted:
             yield claim

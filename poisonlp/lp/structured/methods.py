@@ -12,6 +12,8 @@ from poisonlp.lp.watch import Watch
 # A first-order solve takes this many dense operations for each nonzero. In a cyclic program, each of its
 # steps has to iterate for the defined variables.
 _FIRST_ORDER_WORK, _CYCLIC_FIRST_ORDER_WORK = 60_000, 200_000
+# One that stalls can take this many times as much.
+_LONGEST_TRY = 6
 _INTERIOR_STEPS = 15
 # A general solver would need minutes for factors of this much work.
 _HOPELESS_WORK = 2e10
@@ -35,8 +37,10 @@ def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
     plan = Plan(program, min(worth_trying, ceiling))
     first_order_leads = plan.work > ceiling or plan.likely_work > worth_trying
     if first_order_leads:
+        # In a cyclic program, it starts slowly even where it does well in the end.
+        on_trial = not program.cyclic and plan.ordering.work <= min(_LONGEST_TRY * worth_trying, ceiling)
         del plan
-        yield from _first_order(program, watch, gap)
+        yield from _first_order(program, watch, gap, on_trial)
         if watch.expired or (plan := Plan(program, ceiling)).work > ceiling:
             yield Claim(final=True)
             return
@@ -52,10 +56,10 @@ def solve(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
         yield Claim(final=True)
 
 
-def _first_order(program: RobustProgram, watch: Watch, gap: float) -> Iterator[Claim]:
+def _first_order(program: RobustProgram, watch: Watch, gap: float, on_trial: bool = False) -> Iterator[Claim]:
     from poisonlp.lp.structured import first_order
 
-    return first_order.solve(program, watch, gap)
+    return first_order.solve(program, watch, gap, on_trial)
 
 
 def _interior_gap(program: RobustProgram, gap: float) -> float:

@@ -17,9 +17,10 @@ from poisonlp.lp.structured.layout import Indices, Lists, listed, sort_few
 # Work is counted in the operations of dense linear algebra. One entry of the factor costs this many besides,
 # in being moved and used by the solves.
 _WORK_PER_ENTRY = 250
-# The work of finding an order, for each entry of the matrix. Before those are counted, a few groups are
-# expected to share each one.
-_MINIMUM_DEGREE_WORK, _DISSECTION_WORK, _GRAPH_WORK = 4_000, 12_000, 1_000
+# The work of finding an order, for each entry of the matrix.
+_MINIMUM_DEGREE_WORK, _DISSECTION_WORK = 4_000, 12_000
+# Before the entries are counted, this many groups are expected to share each one.
+_SHARING = 4
 # About how many factorisations a solve takes, and the share of their work that a better order may save.
 _FACTORISATIONS, _HOPED_SAVING = 20, 0.3
 # The variables at one distance from another end up in a dense block. Where factoring that takes this much
@@ -71,6 +72,7 @@ def adjacency(support: Lists, size: int) -> sparse.csr_array:
 def best_ordering(support: Lists, size: int, affordable: float) -> Ordering:
     """Try ever dearer methods while they may repay their work. `affordable` is another method's work."""
     best, entries = Ordering.of(support, np.arange(size)), matrix_entries(support)
+    least_search = _MINIMUM_DEGREE_WORK * entries / _SHARING
 
     def may_repay(work: float) -> bool:
         return 0 < work <= _FACTORISATIONS * _HOPED_SAVING * min(best.work, affordable)
@@ -78,20 +80,35 @@ def best_ordering(support: Lists, size: int, affordable: float) -> Ordering:
     def keep_better(rank: Ints) -> Ordering:
         return min(best, Ordering.of(support, rank), key=lambda ordering: ordering.work)
 
-    if may_repay(_GRAPH_WORK * entries):
+    if may_repay(least_search):
         # Where play only goes forward, as in a tree, the later states often cause no fill.
         best = keep_better(np.arange(size)[::-1])
-    if not may_repay(_GRAPH_WORK * entries):
+    if not may_repay(least_search):
+        return best
+    long_shot = affordable < (1 - _HOPED_SAVING) * best.work and not may_repay(_DISSECTION_WORK * entries)
+    if long_shot and _is_wide(_star_graph(support, size), entries / _SHARING):
+        # Among scattered states, the whole graph would take more memory than the other method does.
         return best
     graph, sparse_ones, dense_ones = _without_dense_rows(adjacency(support, size))
     find, work = _minimum_degree, _MINIMUM_DEGREE_WORK
-    if _widest_level(graph.indptr, graph.indices) ** 3 > _SEPARATOR_WORK * graph.nnz:
+    if _is_wide(graph, graph.nnz):
         find, work = _nested_dissection, _DISSECTION_WORK
     if graph.nnz <= len(sparse_ones) or not may_repay(work * graph.nnz):
         return best
     rank = np.empty(size, int)
     rank[sparse_ones], rank[dense_ones] = find(graph), np.arange(len(sparse_ones), size)
     return keep_better(rank)
+
+
+def _star_graph(support: Lists, size: int) -> sparse.csr_array:
+    """Connected as the reduced matrix is, with far fewer edges."""
+    earlier, later = _stars(support, np.arange(size, dtype=np.uint32))
+    edges = sparse.csr_array((np.ones(len(earlier), bool), (earlier, later)), (size, size))
+    return _without_dense_rows(edges + edges.T)[0]
+
+
+def _is_wide(graph: sparse.csr_array, entries: float) -> bool:
+    return _widest_level(graph.indptr, graph.indices) ** 3 > _SEPARATOR_WORK * entries
 
 
 @kernel
