@@ -29,16 +29,19 @@ def with_rivals_settled(sub: Subproblem, means: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class Rounding:
-    """anchor: the program's means. slopes: by cell, how the cost of earlier steps changes with the mean."""
+    """anchor: the program's means. slopes: by cell, how the cost of earlier steps changes with the mean.
+
+    Without slopes, each mean goes to the nearest valid one.
+    """
 
     sub: Subproblem
     anchor: Floats
-    slopes: Floats
+    slopes: Floats | None = None
 
     @classmethod
     def of(cls, sub: Subproblem, anchor: Floats, bound_prices: Floats | None, prices: Prices | None) -> Self:
         if bound_prices is None or prices is None:
-            return cls(sub, anchor, np.zeros(len(anchor)))
+            return cls(sub, anchor)
         # A target's own column is priced exactly, so its comparisons come out of the slope.
         own = sums_by(prices.target, np.where(prices.player == sub.payee, 1, -1) * prices.price, len(anchor))
         return cls(sub, anchor, bound_prices @ sub.requirements.signs + own)
@@ -50,9 +53,9 @@ class Rounding:
     @cached_property
     def targets(self) -> Floats:
         """Valid means, of which only the targets' matter."""
-        if self.sub.problem.model.discount is None:
+        if self.sub.problem.model.discount is None and self.slopes is not None:
             return self._backward()
-        # No target comes last, and making up for each other they would never settle.
+        # Under a discount no target comes last, and making up for each other they would never settle.
         return self.sub.valid(self.anchor)
 
     def _backward(self) -> Floats:
@@ -74,6 +77,7 @@ class Rounding:
         return means
 
     def _best(self, columns: DiscreteColumns, wanted: Floats, gaps: Floats) -> Floats:
+        assert self.slopes is not None
         owner, candidates = columns.candidates(wanted, gaps)
         tried, rows = columns.take(owner)
         slopes, away = columns.direction * self.slopes[tried.targets.cell], candidates - wanted[owner]

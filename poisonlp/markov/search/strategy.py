@@ -23,6 +23,8 @@ from poisonlp.markov.program.costs import Margin
 from poisonlp.markov.search.champions import sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
 from poisonlp.markov.search.local import GOOD_ENOUGH, SKETCH_GAP, LocalSearch
+from poisonlp.markov.search.room import roomier_roundings
+from poisonlp.markov.search.rounding import with_rivals_settled
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step
 from poisonlp.markov.search.smoothing import NARROW, WIDE, can_smooth
@@ -95,7 +97,7 @@ class _Round:
         stuck = False
         if step is not None and self.whole:
             # Where no rounding works, the best attack at hand may be many times too dear.
-            stuck = not self._round_better(step) and step.attack is None
+            stuck = not (self._round_better(step) or step.attack or self._round_with_room(step))
         if not goes_on:
             return
         narrowed = self._narrowed()
@@ -237,6 +239,14 @@ class _Round:
         from poisonlp.markov.search.polish import polish
 
         return polish(search, step.rounding, step.champions)
+
+    def _round_with_room(self, step: Step) -> bool:
+        """Says whether that gave an attack."""
+        for rounding in roomier_roundings(self.search, step):
+            rounded = self.search.offer(with_rivals_settled(rounding.sub, rounding.targets), step.champions)
+            if self._round_better(replace(step, rounding=rounding)) or rounded:
+                return True
+        return False
 
     def _may_beat(self, branches: Ints) -> bool:
         """False if prices already at hand bound the program on these branches above the best attack."""

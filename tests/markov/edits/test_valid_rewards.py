@@ -247,6 +247,20 @@ def test_the_count_finds_an_attack_where_rivals_can_fall_no_further():
     assert result.edits == result.cost
 
 
+@pytest.mark.parametrize(
+    ("stage", "way"), [(families.frozen_lake, {"discount": 0.9}), (families.taxi, {"steps": 6})]
+)
+def test_clicks_are_rounded_with_room_where_rivals_can_fall_no_further(monkeypatch, stage, way):
+    model, target = families.build(stage(), **way, estimated=True, seed=5)
+    model = families.with_whole_rewards(model, 1, (20, 200), 1)
+    monkeypatch.setattr(strategy._Round, "_branch", None)
+    result = solve(model, target, margin=0.01, reward_values="integers")
+    assert result.cost <= 1.15 * solve(model, target, margin=0.01).cost
+    totals = result.mean_rewards[..., 0] * model.counts
+    assert totals == pytest.approx(totals.round(), abs=1e-9)
+    assert result.problem.verify(result.mean_rewards).holds
+
+
 def test_influences_are_those_of_the_dense_inverse():
     random = np.random.default_rng(0)
     direct, readers, following, seeds = (
