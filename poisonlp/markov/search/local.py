@@ -17,7 +17,7 @@ from poisonlp.markov.search.smoothing import NARROW, WIDE, smoothed_champions
 GOOD_ENOUGH = 0.005
 PATIENCE = 12  # flips in a row that gain nothing
 # Champions settle on this many rough solutions at most, which are solved to this gap.
-SKETCHES, SKETCH_GAP = 6, 1e-2
+SKETCHES, SKETCH_GAP = 12, 1e-2
 # A gain below this share of the value is a solver's noise.
 _NOISE = 1e-7
 

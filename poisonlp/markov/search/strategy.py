@@ -20,7 +20,7 @@ from poisonlp.markov.program.branches import (
     signed_bounds,
 )
 from poisonlp.markov.program.costs import Margin
-from poisonlp.markov.search.champions import sturdiest_champions
+from poisonlp.markov.search.champions import cheapest_champions, sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
 from poisonlp.markov.search.local import GOOD_ENOUGH, SKETCH_GAP, LocalSearch
 from poisonlp.markov.search.room import roomier_roundings
@@ -173,6 +173,8 @@ class _Round:
             for width in (WIDE,) if self.large else (WIDE, NARROW):
                 if choice := local.smoothed(width):
                     local.descend(choice)
+        if self.has_champions and local.best is None and search.objective.at_margin:
+            self._start_from_the_log()
         if self.has_champions or root is None:
             if start is not None and (local.best is None or not self.large):
                 self._descend_from(start.means, start.champions)
@@ -199,6 +201,14 @@ class _Round:
             self.local.descend_roughly(choice)
         else:
             self.local.descend(choice)
+
+    def _start_from_the_log(self) -> None:
+        """A first attack often holds many intervals at the range's edge, and no descent brings them back."""
+        champions, programs = self.search.clean.champions, self.local.programs_left
+        assert champions is not None
+        self._descend_from(self.sub.means, cheapest_champions(self.sub, self.sub.means, champions))
+        if self.local.best is None:
+            self.local.programs_left = programs
 
     def _start_from_the_extreme(self) -> None:
         search, local = self.search, self.local
