@@ -133,6 +133,18 @@ def test_smoothing_beats_choosing_champions_and_values_in_turn(monkeypatch, way)
     assert len(smoothed.findings[0].solvers) == 2 < len(in_turn.findings[0].solvers)
 
 
+@pytest.mark.parametrize("way", [{"steps": 6}, {"discount": 0.9}], ids=str)
+@pytest.mark.parametrize("stage", [families.pricing(5), families.fishery(15)], ids=["pricing", "fishery"])
+def test_a_large_partial_goal_costs_no_more_than_a_harder_problem(monkeypatch, stage, way):
+    model, target = families.build(stage, **way, estimated=True, seed=1)
+    full = np.broadcast_to(target, (*model.shape[:2], target.shape[-1]))
+    half = np.where(np.random.default_rng(0).random((*full.shape[:2], 1)) < 0.5, full, -1)
+    monkeypatch.setattr(strategy, "SMALL", -1)
+    cost = solve(model, half, margin=0.05).cost
+    assert cost <= solve(model, full, margin=0.05).cost
+    assert cost <= 1.02 * solve(model, half, margin=0.05, intervals="unclipped").cost
+
+
 @pytest.mark.parametrize("scale", [0.5, 1e-3, 10])
 def test_a_future_helps_by_fractions_where_episodes_end(scale):
     """The rival is locked at the top and ends the episode, so only the next step can beat it."""
