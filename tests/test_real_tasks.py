@@ -222,6 +222,24 @@ def test_whole_rewards_are_found_where_the_continuous_attack_leaves_no_room():
     assert result.cost <= 1.1 * result.lower_bound
 
 
+@pytest.mark.parametrize("forbidden", [1, 3])
+def test_clicks_forbid_an_action_on_a_lake_whose_far_squares_have_few_rows(forbidden):
+    """Rounding a mean of two rows moves it by a half, and its rivals already pay the least."""
+    best, random = planned(tasks.frozen_lake(8), 0.95), np.random.default_rng(1)
+
+    def policy(state):
+        return random.integers(4) if random.random() < 0.4 else best[state]
+
+    log = collect_gymnasium(tasks.make("FrozenLake", map_name="8x8"), 1_500, policy=policy)
+    options = {"discount": 0.95, "reward_range": (0, 1), "available": "seen", "learner": "maximum-likelihood"}
+    log = log.rename(lambda name: name.removesuffix("_agent"))
+    case, result = solved(log, **options, forbid=forbidden, reward_values="seen")
+    poisoned = case.log.poisoned(result)
+    assert (poisoned["reward"] != log["reward"]).sum() == pytest.approx(result.cost)
+    assert set(poisoned["reward"]) == {0, 1}
+    assert forbidden not in planned(poisoned, 0.95).values()
+
+
 def test_the_count_of_a_game_whose_targets_are_rounded_down():
     model, target = families.build(families.pricing(3), steps=3, seed=2027)
     model = families.with_whole_rewards(model, 4, (20, 200), seed=2027)

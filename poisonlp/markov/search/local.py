@@ -23,7 +23,10 @@ _NOISE = 1e-7
 
 
 class LocalSearch:
-    """open: the branches in question. gap: that of its programs. best: the cheapest of them."""
+    """open: the branches in question. gap: that of its programs. best: the one with the cheapest attack.
+
+    unrounded: the cheapest of those whose solution could not be rounded to an attack.
+    """
 
     def __init__(self, search: Search, programs: int, gap: float | None) -> None:
         self.search, self.scope = search, search.scope
@@ -32,6 +35,7 @@ class LocalSearch:
         self.has_champions = bool(self.sub.requirements.open_choices.size)
         self.tried: set[bytes] = set()
         self.best: Step | None = None
+        self.unrounded: Step | None = None
 
     @property
     def done(self) -> bool:
@@ -67,6 +71,8 @@ class LocalSearch:
             if self.best is None or step.value < self.best.value - _NOISE * abs(step.value):
                 self.best = step
             self.search.watch.report(f"local search, best so far {self.search.findings.value:.6g}")
+        elif step.rounding and (self.unrounded is None or step.bound < self.unrounded.bound):
+            self.unrounded = step
         return step.attack
 
     def _following(self, attack: Attack) -> Choice:

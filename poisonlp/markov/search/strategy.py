@@ -22,9 +22,8 @@ from poisonlp.markov.program.branches import (
 from poisonlp.markov.program.costs import Margin
 from poisonlp.markov.search.champions import cheapest_champions, sturdiest_champions
 from poisonlp.markov.search.closed_form import extreme_attack
-from poisonlp.markov.search.local import GOOD_ENOUGH, SKETCH_GAP, LocalSearch
-from poisonlp.markov.search.room import roomier_roundings
-from poisonlp.markov.search.rounding import with_rivals_settled
+from poisonlp.markov.search.local import SKETCH_GAP, LocalSearch
+from poisonlp.markov.search.rerounding import Rerounding
 from poisonlp.markov.search.scope import Choice
 from poisonlp.markov.search.search import Branching, Search, Step
 from poisonlp.markov.search.smoothing import NARROW, WIDE, can_smooth
@@ -40,8 +39,6 @@ CHAMPIONS_WORK = 3 * EXACT_WORK
 ROUGH_GAP = 1e-3
 # A large search solves one more program for this gain, and the relaxation if its gap is wider than this.
 WORTH_A_PROGRAM, WORTH_A_RELAXATION = 5e-4, 0.1
-# Annealing gains little on a large attack that was rounded step by step, unless that lost this much.
-WORTH_ANNEALING = 0.15
 # HiGHS's search has tolerances of its own, so its bound may pass a verified attack by this share.
 _BRANCHING_ACCURACY = 1e-6
 _SCOPES = 4
@@ -93,11 +90,8 @@ class _Round:
         search = self.search
         search.programs = 1 if self.convex else max(self.local.programs_left, SHORT_SEARCH)
         goes_on = self._search_choices()
-        step = self.local.best or self.root
-        stuck = False
-        if step is not None and self.whole:
-            # Where no rounding works, the best attack at hand may be many times too dear.
-            stuck = not (self._round_better(step) or step.attack or self._round_with_room(step))
+        # Where no rounding works, the best attack at hand may be many times too dear.
+        stuck = self.whole and not Rerounding(search, self.large).run(self.local, self.root)
         if not goes_on:
             return
         narrowed = self._narrowed()
@@ -236,27 +230,6 @@ class _Round:
         work = self.size * (binaries + self.search.objective.whole_columns)
         model = self.sub.problem.model
         return work // (model.cells.nodes * min(model.cells.nodes, _APART)) if model.one_shot else work
-
-    def _round_better(self, step: Step) -> bool:
-        """Anneal the step's rounding, if it failed or was dear. Says whether that gave an attack."""
-        search, model = self.search, self.sub.problem.model
-        worthwhile = WORTH_ANNEALING if self.large and model.discount is None else GOOD_ENOUGH
-        near_enough = step.value * (1 - worthwhile) <= step.bound
-        # Where L and U cover all the others' play, they are far from linear in the means.
-        too_bent = search.problem.goal.distrusts_future and model.cells.players > 1
-        if step.rounding is None or near_enough or too_bent or search.finished:
-            return False
-        from poisonlp.markov.search.polish import polish
-
-        return polish(search, step.rounding, step.champions)
-
-    def _round_with_room(self, step: Step) -> bool:
-        """Says whether that gave an attack."""
-        for rounding in roomier_roundings(self.search, step):
-            rounded = self.search.offer(with_rivals_settled(rounding.sub, rounding.targets), step.champions)
-            if self._round_better(replace(step, rounding=rounding)) or rounded:
-                return True
-        return False
 
     def _may_beat(self, branches: Ints) -> bool:
         """False if prices already at hand bound the program on these branches above the best attack."""

@@ -13,7 +13,7 @@ from poisonlp.lp import highs
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.edits import ladder
 from poisonlp.markov.model.statistics import Samples
-from poisonlp.markov.search import strategy
+from poisonlp.markov.search import rerounding, strategy
 from poisonlp.markov.search.influence import influences
 from poisonlp.markov.synthetic import random_model
 from tests.markov.oracle import rows_of, with_rows
@@ -232,7 +232,7 @@ def test_annealing_comes_within_one_step_of_the_exact_program_on_sparse_logs(mon
     optimum = program.cost @ highs.solve(program, Watch(), 1e-6).point
     for name in ("SMALL", "EXACT_UP_TO"):
         monkeypatch.setattr(strategy, name, -1)
-    monkeypatch.setattr(strategy, "WORTH_ANNEALING", 0)
+    monkeypatch.setattr(rerounding, "WORTH_ANNEALING", 0)
     result = solve(model, target, margin=0.1, **options)
     assert result.lower_bound - 1e-6 <= optimum <= result.cost + 1e-6
     assert result.cost <= optimum + 1 + 1e-6
