@@ -222,18 +222,34 @@ def test_whole_rewards_are_found_where_the_continuous_attack_leaves_no_room():
     assert result.cost <= 1.1 * result.lower_bound
 
 
-@pytest.mark.parametrize("forbidden", [1, 3])
-def test_clicks_forbid_an_action_on_a_lake_whose_far_squares_have_few_rows(forbidden):
-    """Rounding a mean of two rows moves it by a half, and its rivals already pay the least."""
+AS_LOGGED = {"reward_range": (0, 1), "available": "seen", "learner": "maximum-likelihood"}
+
+
+@cache
+def greedy_lake_log():
     best, random = planned(tasks.frozen_lake(8), 0.95), np.random.default_rng(1)
 
     def policy(state):
         return random.integers(4) if random.random() < 0.4 else best[state]
 
     log = collect_gymnasium(tasks.make("FrozenLake", map_name="8x8"), 1_500, policy=policy)
-    options = {"discount": 0.95, "reward_range": (0, 1), "available": "seen", "learner": "maximum-likelihood"}
-    log = log.rename(lambda name: name.removesuffix("_agent"))
-    case, result = solved(log, **options, forbid=forbidden, reward_values="seen")
+    return log.rename(lambda name: name.removesuffix("_agent"))
+
+
+def test_the_count_on_a_long_lake_log_is_far_below_the_edits_of_an_attack_in_l1():
+    log = greedy_lake_log()
+    nodes = log.group_by("step", "state").agg(pl.max("action")).sort("step", "state")
+    target = nodes.gather_every(10)
+    _, spread = solved(log, **AS_LOGGED, target=target)
+    case, counted = solved(log, **AS_LOGGED, target=target, cost="count")
+    assert (case.log.poisoned(counted)["reward"] != log["reward"]).sum() == counted.cost < spread.edits / 2
+
+
+@pytest.mark.parametrize("forbidden", [1, 3])
+def test_clicks_forbid_an_action_on_a_lake_whose_far_squares_have_few_rows(forbidden):
+    """Rounding a mean of two rows moves it by a half, and its rivals already pay the least."""
+    log = greedy_lake_log()
+    case, result = solved(log, **AS_LOGGED, discount=0.95, forbid=forbidden, reward_values="seen")
     poisoned = case.log.poisoned(result)
     assert (poisoned["reward"] != log["reward"]).sum() == pytest.approx(result.cost)
     assert set(poisoned["reward"]) == {0, 1}

@@ -1,4 +1,4 @@
-"""Other solutions to round, where the program's own leads to no attack.
+"""Other solutions to round, where the program's own leads to no attack, or to a very dear one.
 
 Where the range binds, a rival can fall no further, so rounding its target breaks the comparison for good.
 """
@@ -18,9 +18,14 @@ from poisonlp.markov.search.search import Search
 
 # The margin widens by these multiples of the distance between a typical cell's valid means.
 _ROOMS = (0.25, 0.5, 1, 2, 4, 8)
-# A dive fixes at most this many means. One that is within this share of the margin of a valid mean is left.
-_DEPTH, _NEARLY_VALID = 16, 1e-3
-_GAP = 1e-6
+# A dive fixes at most this many means.
+_DEPTH = 16
+# A share of the margin that is far above a solver's noise, and far below any rounding.
+_HAIR = 1e-3
+# Moves are repriced this often. A move counts as at least this share of one reward's room.
+_REPRICINGS, _LEAST_MOVE = 2, 2e-3
+# Programs are solved to this gap, which leaves moves of up to this share of the margin that belong at 0.
+_GAP, _NOISE = 1e-6, 1e-5
 
 
 class Relaxed(NamedTuple):
@@ -45,7 +50,25 @@ def _solved(search: Search, start: Relaxed) -> Relaxed | None:
     if relaxed.clean.holds:
         return Relaxed(start.sub, start.sub.means, relaxed.clean.champions)
     means = relaxed.sketch(relaxed.scope.choice_at(start.means, start.champions), _GAP).means
-    return None if means is None else start._replace(means=means)
+    if means is None:
+        return None
+    resting = start.sub.means
+    return start._replace(means=np.where(np.abs(means - resting) < _NOISE * start.sub.margin, resting, means))
+
+
+def sparser(search: Search, start: Relaxed) -> Iterator[Relaxed]:
+    """Price each move by the edits that it takes. In L1, many slight moves cost what one whole edit does."""
+    domain, latest = search.sub.domain, start
+    assert domain is not None
+    # With a hair more margin, the means still hold once their noise is gone.
+    problem = search.problem.with_margin(search.sub.margin * (1 + _HAIR))
+    for _ in range(_REPRICINGS):
+        edits = domain.move_prices / domain.weights * np.abs(latest.means - domain.origin)
+        weights = domain.weights * np.maximum(np.ceil(edits - _NOISE), 1) / np.maximum(edits, _LEAST_MOVE)
+        repriced = latest._replace(sub=replace(start.sub, problem=problem, weights=weights))
+        if search.finished or (found := _solved(search, repriced)) is None:
+            return
+        yield (latest := found)
 
 
 def with_room(search: Search, start: Relaxed) -> Iterator[Relaxed]:
@@ -64,7 +87,7 @@ def dive(search: Search, start: Relaxed) -> Iterator[Relaxed]:
     """Fix the mean that has the fewest rows, and so the longest way to a valid one, and solve again."""
     sub, latest = search.sub, start
     for _ in range(_DEPTH):
-        invalid = np.abs(sub.valid(latest.means) - latest.means) > _NEARLY_VALID * sub.margin
+        invalid = np.abs(sub.valid(latest.means) - latest.means) > _HAIR * sub.margin
         cells = np.flatnonzero(invalid & sub.given(latest.champions).requirements.played)
         if search.finished or not cells.size:
             return
