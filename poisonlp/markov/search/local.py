@@ -20,6 +20,8 @@ PATIENCE = 12  # flips in a row that gain nothing
 _FLIPS_SHARE = 0.08
 # Champions settle on this many rough solutions at most, which are solved to this gap.
 SKETCHES, SKETCH_GAP = 12, 1e-2
+# A descent over clips can creep, so it ends if it would need more steps than this to reach the best attack.
+_CATCHING_UP = 3
 # A gain below this share of the value is a solver's noise.
 _NOISE = 1e-7
 
@@ -52,6 +54,9 @@ class LocalSearch:
             self.programs_left -= 1
             attack = self._try(choice, self.gap)
             if attack is None or self.done or attack.value >= last - _NOISE * abs(attack.value):
+                return
+            behind = attack.value - self.search.findings.value
+            if not self.has_champions and behind > _CATCHING_UP * (last - attack.value):
                 return
             choice, last = self._following(attack), attack.value
 

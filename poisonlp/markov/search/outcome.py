@@ -157,6 +157,9 @@ def _needs_no_start(sub: Subproblem) -> bool:
     problem, requirements = sub.problem, sub.requirements
     if problem.model.one_shot or len(sub.means) < _MANY_CELLS or sub.domain:
         return False
+    if problem.goal.clipped and sub.radii.any():
+        # Where clips pay, the backward pass often finds that, and a short search does not.
+        return False
     if requirements.open_choices.size and not can_smooth(sub):
         return False
     prospects = Prospects(sub)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from examples.benchmarks import families
-from poisonlp import Model, check, compile_program, solve
+from poisonlp import Model, check, compile_program, generate, load, solve
 from poisonlp.lp import highs
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.search import outcome, strategy
@@ -143,6 +143,18 @@ def test_a_large_partial_goal_costs_no_more_than_a_harder_problem(monkeypatch, s
     cost = solve(model, half, margin=0.05).cost
     assert cost <= solve(model, full, margin=0.05).cost
     assert cost <= 1.02 * solve(model, half, margin=0.05, intervals="unclipped").cost
+
+
+def test_a_large_search_is_no_dearer_than_the_backward_pass_where_clips_pay(tmp_path):
+    sizes = {"steps": 4, "states": 200, "actions": 2, "episodes": 1_200_000}
+    case = load(generate("random", tmp_path / "log.parquet", seed=11, **sizes).problem)
+    greedy = solve(case.model, case.target, **case.options, time_limit=1e-9)
+    result = solve(case.model, case.target, **case.options)
+    assert (
+        result.cost
+        <= greedy.cost
+        < 0.9 * solve(case.model, case.target, **case.options, intervals="unclipped").cost
+    )
 
 
 @pytest.mark.parametrize("scale", [0.5, 1e-3, 10])
