@@ -73,6 +73,7 @@ class _Round:
         self.gap = ROUGH_GAP if self.large and self.expects_gap else None
         self.local = LocalSearch(search, self._programs(), self.gap)
         self.root: Step | None = None
+        self.unclipped_bound = 0.0
 
     def _programs(self) -> int:
         if self.persistent:
@@ -109,7 +110,7 @@ class _Round:
         if self.large and not self.convex and self._one_program_suffices():
             return False
         self._relax()
-        if local.best and self.root and self.root.value > local.best.value and not self.persistent:
+        if local.best and self.root and self.root.value > local.best.value and not self._searches_on:
             # The relaxation of a large program has narrowed the gap, and points to no better attack.
             return False
         if not self.expects_gap or search.finished or (self.root and self.root.bound == math.inf):
@@ -137,12 +138,18 @@ class _Round:
             step = search.solve(choice, gap=self.gap)
             if step.attack is None or step.bound_prices is None:
                 break
+            self.unclipped_bound = self.unclipped_bound or step.bound
             self.local.best, means = step, step.attack.means
             savings = step.bound_prices * (signed_bounds(sub, branches, means) - sub.signed_rewards(means))
             if search.finished or savings.sum() <= WORTH_A_PROGRAM * abs(step.value):
                 break
             branches = active_at(sub, self.open, means)
-        return search.finished or (not self.persistent and search.within(WORTH_A_RELAXATION))
+        return search.finished or (not self._searches_on and search.within(WORTH_A_RELAXATION))
+
+    @property
+    def _searches_on(self) -> bool:
+        """Where some clips have saved much, others may save more."""
+        return self.persistent or self.search.findings.value < (1 - WORTH_A_RELAXATION) * self.unclipped_bound
 
     def _relax(self) -> None:
         search, choice = self.search, Choice(self.open)

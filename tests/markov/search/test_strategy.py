@@ -157,6 +157,12 @@ def test_a_large_search_is_no_dearer_than_the_backward_pass_where_clips_pay(tmp_
     )
 
 
+def test_a_large_search_goes_on_where_clips_save_much(tmp_path):
+    sizes = {"steps": 3, "width": 3, "height": 3, "slip": 0.1, "episodes": 1_500_000}
+    case = load(generate("grid", tmp_path / "log.parquet", seed=3, **sizes).problem)
+    assert solve(case.model, case.target, **case.options).gap < 0.02
+
+
 @pytest.mark.parametrize("scale", [0.5, 1e-3, 10])
 def test_a_future_helps_by_fractions_where_episodes_end(scale):
     """The rival is locked at the top and ends the episode, so only the next step can beat it."""
