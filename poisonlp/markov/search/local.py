@@ -16,8 +16,6 @@ from poisonlp.markov.search.smoothing import NARROW, WIDE, smoothed_champions
 
 GOOD_ENOUGH = 0.005
 PATIENCE = 12  # flips in a row that gain nothing
-# One branch among very many seldom matters, so its failed flips may take only this share of the programs.
-_FLIPS_SHARE = 0.08
 # Champions settle on this many rough solutions at most, which are solved to this gap.
 SKETCHES, SKETCH_GAP = 12, 1e-2
 # A descent over clips can creep, so it ends if it would need more steps than this to reach the best attack.
@@ -36,7 +34,6 @@ class LocalSearch:
         self.search, self.scope = search, search.scope
         self.sub, self.open = self.scope.sub, self.scope.branches
         self.programs_left, self.gap = programs, gap
-        self.branch_patience = min(PATIENCE, math.ceil(_FLIPS_SHARE * programs))
         self.has_champions = bool(self.sub.requirements.open_choices.size)
         self.tried: set[bytes] = set()
         self.best: Step | None = None
@@ -123,7 +120,7 @@ class LocalSearch:
         """Flip those that the duals price as worthwhile, one at a time, since they interact."""
         untried, failures, move_prices = self.open == OPEN, 0, self.search.objective.move_prices
         while (best := self.best) and best.bound_prices is not None and move_prices is not None:
-            if self.done or failures == self.branch_patience:
+            if self.done or failures == PATIENCE:
                 return
             advantage = edge_advantage(self.sub, self.open, move_prices, best.bound_prices)
             gains = np.where(untried, np.where(best.choice.branches == INNER, advantage, -advantage), 0)
