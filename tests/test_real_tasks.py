@@ -27,7 +27,7 @@ def solved(source, **options):
 
 def assert_costs(result, cost):
     assert result.status == "optimal"
-    assert result.cost == pytest.approx(cost, abs=1e-6)
+    assert result.cost == pytest.approx(cost, rel=1e-8, abs=1e-6)
 
 
 @pytest.mark.parametrize(

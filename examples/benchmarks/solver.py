@@ -75,6 +75,8 @@ def warm_up():
     for successors in (3, 30):
         ours(*random_model(5, 40, (3, 3), successors, 4_000), 0)
     ours(*families.build(families.maze(30), discount=0.9), 0)
+    # Its factor is dear, so it loads the kernels of single precision.
+    ours(*families.build(families.machines(9), discount=0.9), 0)
     # This one loads the kernels of conjugate gradients.
     ours(*random_model(5, 700, (2,), 2, 4_000), 0, radius_scale=0)
 

@@ -43,8 +43,14 @@ class Claim:
     final: bool = False
 
 
-def assemble(shape: tuple[int, int], *entries: Entries) -> sparse.csr_array:
-    """A sparse matrix, without zeros. Entries at one position add up."""
+def entries_of(matrix: sparse.csr_array, top: int = 0, left: int = 0) -> tuple[Ints, Ints, Floats]:
+    """Its entries, as a block that starts at this row and column."""
+    rows = np.arange(top, top + matrix.shape[0]).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
+    return rows, matrix.indices + left, matrix.data
+
+
+def joined(*entries: Entries) -> tuple[Ints, Ints, Floats]:
+    """As three flat arrays."""
     total = sum(triple[0].size for triple in entries)
     rows = np.empty(total, np.int32)
     columns = np.empty(total, np.int32)
@@ -56,6 +62,16 @@ def assemble(shape: tuple[int, int], *entries: Entries) -> sparse.csr_array:
         columns[span].reshape(row.shape)[...] = column
         values[span].reshape(row.shape)[...] = value
         start = span.stop
-    matrix = sparse.csr_array((values, (rows, columns)), shape)
+    return rows, columns, values
+
+
+def assemble(shape: tuple[int, int], *entries: Entries) -> sparse.csr_array:
+    """A sparse matrix, without zeros. Entries at one position add up."""
+    rows, columns, values = joined(*entries)
+    # SciPy's own conversion from coordinates takes twice as long on a small matrix, in checks.
+    order, starts = rows.argsort(kind="stable"), np.zeros(shape[0] + 1, np.int32)
+    np.bincount(rows, minlength=shape[0]).cumsum(out=starts[1:])
+    matrix = sparse.csr_array((values.take(order), columns.take(order), starts), shape)
+    matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix

@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.lp.program import Program, assemble
+from poisonlp.lp.program import Program, assemble, entries_of
 from poisonlp.lp.tolerances import PROOF_ROUNDING
 from poisonlp.segments import sums_by
 
@@ -84,6 +84,11 @@ class RobustProgram:
         return self.direct.shape[1]
 
     @property
+    def determined(self) -> bool:
+        """Whether an equality defines each shared variable. A box holds all that definitions can give."""
+        return bool(np.bincount(self.defines[self.equalities] + 1, minlength=self.shared + 1)[1:].all())
+
+    @property
     def size(self) -> int:
         """About the number of nonzeros in the flat form."""
         return self.direct.nnz + self.local.nnz + 4 * self.terms.mass.nnz
@@ -96,33 +101,34 @@ class RobustProgram:
     def flatten(self) -> Program:
         """The plain form. Its columns are x, θ and w; its rows are these rows, then the hinges."""
         terms, mass, soft = self.terms, self.terms.mass, self.terms.soft
-        hinges, numbers = np.arange(mass.nnz), np.arange(len(terms.spare))
+        hinges, numbers = len(self.limit) + np.arange(mass.nnz), np.arange(len(terms.spare))
         theta = len(self.cost) + numbers
         w = len(self.cost) + len(theta) + np.arange(len(soft))
-        added = len(theta) + len(w)
-        width = len(self.cost) + added
+        added = np.zeros(len(theta) + len(w))
+        width = len(self.cost) + len(added)
         expanded = assemble(
             (len(theta), width),
-            (terms.owner, mass.indices, mass.data),
+            entries_of(mass),
             (numbers, theta, -terms.spare),
             (terms.owner[soft], w, mass.data[soft]),
         )
-        linear = sparse.hstack([self.direct, self.local], format="csr")
-        linear.resize((len(self.limit), width))
-        hinge_rows = assemble(
-            (len(hinges), width),
+        matrix = assemble(
+            (len(self.limit) + len(hinges), width),
+            entries_of(self.direct),
+            entries_of(self.local, left=self.shared),
+            entries_of(self.uses @ expanded),
             (hinges, theta[terms.owner], 1.0),
             (hinges, mass.indices, -1.0),
-            (soft, w, -1.0),
+            (hinges[soft], w, -1.0),
         )
         return Program(
-            cost=np.pad(self.cost, (0, added)),
-            curvature=np.pad(self.curvature, (0, added)),
-            matrix=sparse.vstack([linear + self.uses @ expanded, hinge_rows], format="csr"),
+            cost=np.concatenate([self.cost, added]),
+            curvature=np.concatenate([self.curvature, added]),
+            matrix=matrix,
             limit=np.concatenate([self.flat_limit, terms.level]),
-            lower=np.r_[self.lower, np.full(len(theta), -np.inf), np.zeros(len(w))],
-            upper=np.pad(self.upper, (0, added), constant_values=np.inf),
-            integer=np.pad(self.integer, (0, added)),
+            lower=np.concatenate([self.lower, np.full(len(theta), -np.inf), np.zeros(len(w))]),
+            upper=np.concatenate([self.upper, added + np.inf]),
+            integer=np.concatenate([self.integer, added > 0]),
             equalities=self.equalities,
         )
 
@@ -132,7 +138,9 @@ class RobustProgram:
         shared, mass = self.shared, self.terms.mass
         highest = self.uses @ (mass @ np.maximum(self.upper[: mass.shape[1]], 0))
         for matrix, part in ((self.direct, slice(shared)), (self.local, slice(shared, None))):
-            highest += matrix @ centre[part] + abs(matrix) @ radius[part]
+            # The matrix's own `abs` would sort it first.
+            sizes = sparse.csr_array((np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+            highest += matrix @ centre[part] + sizes @ radius[part]
         return highest
 
     def objective(self, point: Floats) -> float:

@@ -10,6 +10,7 @@ import poisonlp
 from examples.benchmarks import families
 from poisonlp.lp import highs, solvers
 from poisonlp.lp.structured import first_order, groups, interior, iterative, methods, panel, symbolic, systems
+from poisonlp.lp.structured.cholesky import CholeskySystem
 from poisonlp.lp.structured.layout import arrange
 from poisonlp.lp.watch import Watch
 from poisonlp.markov.problem import Problem
@@ -73,19 +74,44 @@ def test_chains_and_triangles_solve_their_groups(seed):
 
 
 @pytest.mark.parametrize(("width", "height"), [(1, 0), (1, 5), (3, 2), (8, 0), (9, 30), (37, 11), (70, 0)])
-def test_a_panel_is_factored_as_lapack_would(width, height):
+@pytest.mark.parametrize(("precision", "error"), [(np.float64, 1e-12), (np.float32, 1e-4)])
+def test_a_panel_is_factored_as_lapack_would(width, height, precision, error):
     root = np.random.default_rng(width).normal(size=(width + height, 2 * (width + height)))
-    matrix, sizes = root @ root.T, np.zeros(4, np.int32)
-    block, update = matrix[:, :width].flatten(), np.zeros(height**2 + 1)
-    assert panel.factor_panel(block, width, width + height, sizes)
-    panel.find_update(block[width * width :], width, height, update, sizes)
+    matrix, arguments = root @ root.T, panel.Arguments.of(precision)
+    block, update = matrix[:, :width].astype(precision).ravel(), np.zeros(height**2 + 1, precision)
+    assert not panel.factor_panel(-block, width, width + height, arguments)
+    assert panel.factor_panel(block, width, width + height, arguments)
+    panel.find_update(block[width * width :], width, height, update, arguments)
     expected = np.linalg.cholesky(matrix)[:, :width]
     found = np.tril(block.reshape(-1, width))
     np.fill_diagonal(found, 1 / found.diagonal())
-    assert found == pytest.approx(expected)
+    assert found == pytest.approx(expected, abs=error)
     below = expected[width:]
-    assert np.tril(update[:-1].reshape(height, height)) == pytest.approx(np.tril(-below @ below.T))
-    assert not panel.factor_panel(-matrix[:, :width].flatten(), width, width + height, sizes)
+    found = np.tril(update[:-1].reshape(height, height))
+    assert found == pytest.approx(np.tril(-below @ below.T), abs=error * width)
+
+
+@pytest.mark.parametrize("shape", [{"steps": 6}, {"discount": 0.95, "estimated": True}])
+@pytest.mark.parametrize("gap", [1e-2, 1e-7])
+def test_single_precision_serves_the_first_steps_and_costs_few_more(monkeypatch, shape, gap):
+    program, factorise = (
+        first_program(*families.build(families.battery(8), **shape)),
+        CholeskySystem.factorise,
+    )
+
+    def precisions(dear_factor):
+        used = []
+        monkeypatch.setattr(interior, "DEAR_FACTOR", dear_factor)
+        monkeypatch.setattr(
+            CholeskySystem, "factorise", lambda *given: used.append(given[-1]) or factorise(*given)
+        )
+        claims = interior.solve(program, systems.Plan(program, np.inf), Watch(), gap / 2)
+        assert any(solvers.check(program, claim, solvers.Solution(), gap).settled for claim in claims)
+        return used
+
+    mixed, double = precisions(0), precisions(np.inf)
+    assert mixed[:3] == [np.float32] * 3 and mixed[-1] == np.float64
+    assert set(double) == {np.float64} and len(mixed) <= len(double) + 2
 
 
 def test_no_duals_however_wrong_prove_too_much():

@@ -4,6 +4,7 @@ Eliminating a panel's columns leaves a dense update to the rows below them, whic
 wait on two stacks, by the parity of their depth in the tree, so that none is ever moved.
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ from poisonlp.jit import inner_kernel, kernel, signed, unsigned
 from poisonlp.lp.structured.addresses import Panels, find_addresses
 from poisonlp.lp.structured.elimination import Factors
 from poisonlp.lp.structured.layout import Indices, Layout, Lists
-from poisonlp.lp.structured.panel import factor_panel, find_update
+from poisonlp.lp.structured.panel import Arguments, factor_panel, find_update
 from poisonlp.lp.structured.schur import assemble_schur
 from poisonlp.lp.structured.symbolic import Ordering, find_panels
 from poisonlp.lp.watch import Watch
@@ -25,7 +26,7 @@ _WORK_PER_CALL = 1e9
 class _Tree(NamedTuple):
     """child, sibling: linked lists of panels. update_at: where each one's update waits in `stack`.
 
-    relative: aligned with the panels' rows, each row's position among its parent's. sizes: scratch.
+    relative: aligned with the panels' rows, each row's position among its parent's.
     """
 
     child: Ints
@@ -33,7 +34,6 @@ class _Tree(NamedTuple):
     update_at: Ints
     relative: Indices
     stack: Floats
-    sizes: Ints
 
 
 class CholeskySystem:
@@ -42,17 +42,24 @@ class CholeskySystem:
         self.addresses = find_addresses(layout, support, ordering.rank, self.panels)
         self.tree = _plan(self.panels, parent)
         self.layout, self.rank, self.watch = layout, ordering.rank, watch
-        self.matrix = np.empty(self.panels.start[-1])
+        self.matrix = self.storage = np.empty(self.panels.start[-1])
+        self.arguments = Arguments.of(np.float64)
         self.scratch = np.empty((2, layout.shared))
         work = (np.diff(self.panels.start) * np.diff(self.panels.rows.start)).cumsum()
-        self.batches = np.append(np.unique(work // _WORK_PER_CALL, return_index=True)[1], len(work))
+        ends = [*(np.diff(work // _WORK_PER_CALL).nonzero()[0] + 1).tolist(), len(work)]
+        self.batches = list(pairwise([0, *ends]))
 
-    def factorise(self, factors: Factors, regularisation: float, shift: float) -> bool:
+    def factorise(self, factors: Factors, regularisation: float, shift: float, precision: type) -> bool:
         """`shift` is added to the diagonal, relatively."""
+        if self.matrix.dtype != precision:
+            self.matrix = self.storage.view(precision)[: len(self.storage)]
+            self.tree = self.tree._replace(stack=self.tree.stack.view(precision))
+            self.arguments = Arguments.of(precision)
         assemble_schur(self.layout, factors, self.addresses, regularisation, self.matrix)
         return all(
-            not self.watch.expired and _factorise(self.panels, self.tree, self.matrix, first, last, shift)
-            for first, last in zip(self.batches[:-1], self.batches[1:], strict=True)
+            not self.watch.expired
+            and _factorise(self.panels, self.tree, self.matrix, first, last, shift, self.arguments)
+            for first, last in self.batches
         )
 
     def solve(self, vector: Floats, energy: float, imbalance: float) -> None:
@@ -96,27 +103,22 @@ def _plan(panels: Panels, parent: Ints) -> _Tree:
             for k in range(rows.start[below], rows.start[below + 1]):
                 relative[k] = position[rows.item[k]]
             below = sibling[below]
-    return _Tree(
-        child,
-        sibling,
-        update_at + parity * peaks[0],
-        relative,
-        np.empty(peaks.sum() + 1),
-        np.zeros(4, np.int32),
-    )
+    return _Tree(child, sibling, update_at + parity * peaks[0], relative, np.empty(peaks.sum() + 1))
 
 
 @inner_kernel
-def _factorise(panels: Panels, tree: _Tree, matrix: Floats, first: int, last: int, shift: float) -> bool:
+def _factorise(
+    panels: Panels, tree: _Tree, matrix: Floats, first: int, last: int, shift: float, arguments: Arguments
+) -> bool:
     for panel in range(first, last):
         width, height = _shape(panels, panel)
         block, update = matrix[panels.start[panel] :], tree.stack[tree.update_at[panel] :]
         for j in range(width):
             block[j * (width + 1)] *= 1 + shift
         _take_up_children(panels, tree, panel, block, False)
-        if not factor_panel(block, width, width + height, tree.sizes):
+        if not factor_panel(block, width, width + height, arguments):
             return False
-        find_update(block[width * width :], width, height, update, tree.sizes)
+        find_update(block[width * width :], width, height, update, arguments)
         _take_up_children(panels, tree, panel, update, True)
     return True
 

@@ -16,14 +16,7 @@ from poisonlp.arrays import Floats
 from poisonlp.jit import kernel
 from poisonlp.lp.structured.groups import GroupFactors, factor_groups, solve_groups
 from poisonlp.lp.structured.layout import Layout, Rows
-
-
-class Iterate(NamedTuple):
-    """A point with its slacks and duals, or a step in them."""
-
-    point: Floats
-    slack: Floats
-    dual: Floats
+from poisonlp.lp.structured.pairs import Iterate
 
 
 class Residuals(NamedTuple):
@@ -81,7 +74,7 @@ def split_pairs(layout: Layout, pairs: Floats) -> tuple[Floats, Floats, Floats, 
     rows = len(layout.limit)
     hinges = rows + len(layout.mass.value)
     soft = hinges + len(layout.soft)
-    lower = soft + len(layout.cost)
+    lower = soft + len(layout.cost) - layout.free
     return pairs[:rows], pairs[rows:hinges], pairs[hinges:soft], pairs[soft:lower], pairs[lower:]
 
 
@@ -106,7 +99,10 @@ def find_residuals(layout: Layout, factors: Factors, iterate: Iterate, residuals
     of_rows, of_hinges, of_w, of_lower, of_upper = split_pairs(layout, iterate.dual)
     start, index, mass = layout.mass.start, layout.mass.column, layout.mass.value
     for j in range(len(x)):
-        at_x[j] = layout.cost[j] + layout.curvature[j] * x[j] - of_lower[j] + of_upper[j]
+        at_x[j] = layout.cost[j] + layout.curvature[j] * x[j]
+    at_boxed = at_x[layout.free :]
+    for j in range(len(at_boxed)):
+        at_boxed[j] += of_upper[j] - of_lower[j]
     add_transposed_product(layout.direct, of_rows, at_x)
     add_transposed_product(layout.local, of_rows, at_x[layout.shared :])
 
@@ -146,8 +142,8 @@ def factor(
         weight[i] = resistance[i] = 0.0
 
     _, _, _, of_lower, of_upper = split_pairs(layout, weight)
-    shared = layout.shared
-    of_lower, of_upper, curvature = of_lower[shared:], of_upper[shared:], layout.curvature[shared:]
+    first = layout.shared - layout.free
+    of_lower, of_upper, curvature = of_lower[first:], of_upper[first:], layout.curvature[layout.shared :]
     for j in range(len(curvature)):
         compliance[j] = 1 / (of_lower[j] + of_upper[j] + curvature[j] + local_regularisation)
     _factor_terms(layout, factors, compliance[len(curvature) :])
@@ -185,14 +181,20 @@ def _factor_terms(layout: Layout, factors: Factors, compliance: Floats) -> None:
 
 @kernel
 def condense(layout: Layout, factors: Factors, right: Floats, residuals: Residuals, step: Floats) -> None:
-    """The reduced right side goes in the step's shared part. The rest of the step serves `expand`."""
+    """The reduced right side goes in the step's shared part. The rest of the step serves `expand`.
+
+    An equality has no product to aim at, so its entry of `right` is set to 0.
+    """
     dx, dtheta, dw = split_variables(layout, step)
     at_x, at_theta, at_w = split_variables(layout, residuals.stationary)
     on_rows, on_hinges, on_w, on_lower, on_upper = split_pairs(layout, right)
     _, of_hinges, of_w, _, _ = split_pairs(layout, factors.weight)
     start, index, mass = layout.mass.start, layout.mass.column, layout.mass.value
-    for j in range(len(dx)):
-        dx[j] = on_lower[j] - on_upper[j] - at_x[j]
+    for j in range(layout.free):
+        dx[j] = -at_x[j]
+    boxed, at_boxed = dx[layout.free :], at_x[layout.free :]
+    for j in range(len(boxed)):
+        boxed[j] = on_lower[j] - on_upper[j] - at_boxed[j]
     dz, compliance, offsets = dx[layout.shared :], factors.compliance, factors.by_term
     for j in range(len(dz)):
         dz[j] *= compliance[j]
@@ -212,6 +214,8 @@ def condense(layout: Layout, factors: Factors, right: Floats, residuals: Residua
         offsets[t] -= factors.excess[t] * dtheta[t]
 
     rows, duals, primal, resistance = factors.right_side, factors.by_row, residuals.primal, factors.resistance
+    for i in layout.equalities:
+        right[i] = 0.0
     for i in range(len(rows)):
         rows[i] = primal[i] + on_rows[i] * resistance[i]
     add_product(layout.local, dz, rows)
@@ -231,7 +235,7 @@ def condense(layout: Layout, factors: Factors, right: Floats, residuals: Residua
 
 @kernel
 def expand(layout: Layout, factors: Factors, right: Floats, step: Iterate) -> None:
-    """Complete a step from its shared part."""
+    """Complete a step from its shared part, but for the duals of the pairs that are not rows."""
     dx, dtheta, dw = split_variables(layout, step.point)
     in_rows, in_hinges, in_w, in_lower, in_upper = split_pairs(layout, step.slack)
     _, of_hinges, of_w, _, _ = split_pairs(layout, factors.weight)
@@ -262,16 +266,10 @@ def expand(layout: Layout, factors: Factors, right: Floats, step: Iterate) -> No
         dw[j] -= (of_hinges[k] * in_hinges[k] + mass[k] * prices[owner[k]]) / (of_hinges[k] + of_w[j])
         in_hinges[k] += dw[j]
         in_w[j] = dw[j]
-    for j in range(len(dx)):
-        in_lower[j], in_upper[j] = dx[j], -dx[j]
+    boxed = dx[layout.free :]
+    for j in range(len(boxed)):
+        in_lower[j], in_upper[j] = boxed[j], -boxed[j]
 
     resistance, dual_step = factors.resistance, step.dual
     for i in range(len(rows)):
         in_rows[i], dual_step[i] = (right[i] - rows[i]) * resistance[i], rows[i]
-    rest = slice(len(rows), len(right))
-    right = right[rest]
-    weight = factors.weight[rest]
-    slack_step = step.slack[rest]
-    dual_step = dual_step[rest]
-    for i in range(len(right)):
-        dual_step[i] = right[i] - weight[i] * slack_step[i]

@@ -7,12 +7,12 @@ import numpy as np
 
 from poisonlp.arrays import Floats
 from poisonlp.blas import single_threaded_blas
-from poisonlp.jit import kernel, unsigned
+from poisonlp.jit import kernel
 from poisonlp.lp.program import Claim
 from poisonlp.lp.robust import RobustProgram
-from poisonlp.lp.structured import elimination
-from poisonlp.lp.structured.elimination import Iterate, Residuals
-from poisonlp.lp.structured.layout import Layout
+from poisonlp.lp.structured import elimination, pairs
+from poisonlp.lp.structured.elimination import Residuals
+from poisonlp.lp.structured.pairs import Iterate
 from poisonlp.lp.structured.systems import Plan
 from poisonlp.lp.tolerances import ABSOLUTE_GAP, REQUESTED_FEASIBILITY, feasibility_for
 from poisonlp.lp.watch import Watch
@@ -26,21 +26,19 @@ LOCAL_REGULARISATION, SHARED_REGULARISATION, ROW_REGULARISATION = 1e-7, 1e-9, 1e
 LEAST_SHIFT, MOST_SHIFT = 1e-15, 1e-4
 # A corrector saves factorisations, so more are tried where one takes this many operations for each pair.
 # With conjugate gradients, a corrector is itself dear.
-FEW_CORRECTORS, ITERATIVE_CORRECTORS, MANY_CORRECTORS, DEAR_FACTOR = 2, 4, 8, 1_000
+FEW_CORRECTORS, ITERATIVE_CORRECTORS, MANY_CORRECTORS, DEAR_FACTOR = 2, 4, 6, 1_000
 # Steps this long need no corrector, and steps this short are no use.
-LONG_STEP, SHORT_STEP = 0.95, 0.05
-# A term has many hinges and few that matter, so at full weight they would bend the central path.
-HINGE_IMPORTANCE = 0.3
-# Every slack·dual at the start. Programs are scaled so that moves and their costs are about 1.
-FIRST_PRODUCT = 0.25
-# A corrector leaves alone the products from the goal up to this many times it.
-_LOOSEST_PRODUCT = 100
+LONG_STEP, SHORT_STEP = 0.9, 0.05
+# The weights of pairs on the central path, where a row's is 1. A term has many hinges and few that matter.
+HINGE_IMPORTANCE, BOUND_IMPORTANCE = 0.5, 2.0
+# A row's slack·dual at the start. Programs are scaled so that moves and their costs are about 1.
+FIRST_PRODUCT = 0.5
+# A step from this many times the error that is allowed may be the last, so it is made in double precision.
+_LAST_STEP = 10
 # Duals this large may be on their way to a ray that proves infeasibility.
 RAY_FROM = 1e4
 # A claim that was not good enough is followed by one with this share of its error.
 TIGHTENING = 0.1
-# Pairs that the search for the longest step tests together.
-_BLOCK = 128
 
 
 class _Progress(NamedTuple):
@@ -67,33 +65,44 @@ def solve(program: RobustProgram, plan: Plan, watch: Watch, gap: float) -> Itera
 
 
 class _Method:
-    """Only the rows start infeasible; every other slack is exact throughout."""
+    """Only the rows start infeasible; every other slack is exact throughout.
+
+    rough: a dear factor is found in single precision, in about half the time, for as long as that serves.
+    expected: the shared variables' dual residual, had the last step been exact.
+    """
 
     def __init__(self, program: RobustProgram, plan: Plan, watch: Watch) -> None:
         self.program, self.watch, self.quadratic = program, watch, program.curvature.any()
         self.layout, self.order = plan.layout, plan.order
-        self.iterate = _start(program)
-        rows, pairs = len(program.limit), len(self.iterate.slack)
-        self.importance = np.ones(pairs, np.float32)
-        self.importance[rows : pairs - 2 * len(program.cost)] = HINGE_IMPORTANCE
+        self.iterate = _start(program, self.layout.free)
+        rows, count = len(program.limit), len(self.iterate.slack)
+        bounds = 2 * (len(program.cost) - self.layout.free)
+        by_kind = np.array([1, HINGE_IMPORTANCE, BOUND_IMPORTANCE], np.float32)
+        self.importance = by_kind.repeat([rows, count - rows - bounds, bounds])
         self.importance[self.layout.equalities] = 0
         self.total_importance = float(self.importance.sum(dtype=float))
         self.residuals = Residuals(np.empty(rows), np.empty(len(self.iterate.point)))
-        self.factors = elimination.allocate(self.layout, pairs)
+        self.factors = elimination.allocate(self.layout, count)
         self._centre()
         self.plan, self.system = plan, plan.system(watch)
         self.shift, self.row_regularisation, self.iterations = LEAST_SHIFT, ROW_REGULARISATION, 0
-        self.right = np.empty(pairs)
+        self.right = np.empty(count)
+        self.rough = self._factor_is_dear and not plan.iterative
+        self.expected: Floats | None = None
         self.widest = float((program.upper - program.lower)[: program.shared].max(initial=1))
 
     @property
+    def _factor_is_dear(self) -> bool:
+        return self.plan.work > DEAR_FACTOR * len(self.right)
+
+    @property
     def correctors(self) -> int:
-        if self.plan.work <= DEAR_FACTOR * len(self.right):
+        if not self._factor_is_dear:
             return FEW_CORRECTORS
         return ITERATIVE_CORRECTORS if self.plan.iterative else MANY_CORRECTORS
 
     def _centre(self) -> None:
-        """Give the rows their slacks, and every pair the same product."""
+        """Give the rows their slacks, and every pair its share of the first product."""
         _, slack, dual = self.iterate
         self._measure()
         guess = self.program.dual_guess[self.order]
@@ -130,23 +139,34 @@ class _Method:
             merit = error / allowed + now.violation / feasible
             stalled = 0 if merit < 0.98 * least_merit else stalled + 1
             least_merit = min(merit, least_merit)
+            self.rough = self.rough and error > _LAST_STEP * allowed and self._rounding_is_harmless(now)
             if not np.isfinite(merit) or self.watch.expired or not self._factorise():
                 return None
             self._advance(step, spare, now.slackness, allowed)
             self.iterations += 1
         return None
 
+    def _rounding_is_harmless(self, now: _Progress) -> bool:
+        """Whether what the last step added to the dual residual costs a bound less than the gap does."""
+        if self.expected is None:
+            return True
+        drift = self.residuals.stationary[: self.layout.shared] - self.expected
+        return now.price <= RAY_FROM and np.abs(drift).sum() * self.widest <= now.slackness
+
     def _measure(self) -> _Progress:
         elimination.find_residuals(self.layout, self.factors, self.iterate, self.residuals)
-        return _progress(self.layout, self.iterate, self.residuals.primal)
+        return _progress(self.layout.cost, self.layout.curvature, self.iterate, self.residuals.primal)
 
     def _factorise(self) -> bool:
         elimination.factor(
             self.layout, self.factors, self.iterate, LOCAL_REGULARISATION, self.row_regularisation
         )
         self.system = self.plan.system(self.watch, self.system)
+        if self.rough and self.system.factorise(self.factors, SHARED_REGULARISATION, 0.0, np.float32):
+            return True
+        self.rough = False
         while self.shift < MOST_SHIFT and not self.watch.expired:
-            if self.system.factorise(self.factors, SHARED_REGULARISATION, self.shift):
+            if self.system.factorise(self.factors, SHARED_REGULARISATION, self.shift, np.float64):
                 return True
             self.shift *= 100
         return False
@@ -159,9 +179,9 @@ class _Method:
 
         np.negative(iterate.dual, out=self.right)
         primal, dual = self._direction(step, 100 * energy, np.inf)
-        reached = _slackness_after(iterate, step, min(primal, 1.0), min(dual, 1.0))
+        reached = pairs.slackness_after(iterate, step, min(primal, 1.0), min(dual, 1.0))
         goal = min(reached / slackness, 1) ** 5 * mean
-        _aim(iterate, step, self.importance, goal, self.right)
+        pairs.aim(iterate, step, self.importance, goal, self.right)
         primal, dual = self._direction(step, energy, imbalance)
         if min(primal, dual) < SHORT_STEP:
             # A prediction that cannot be followed makes a useless correction, so centre instead.
@@ -173,27 +193,29 @@ class _Method:
             if min(primal, dual) > LONG_STEP:
                 break
             hoped = min(1.5 * primal + 0.2, 1.0), min(1.5 * dual + 0.2, 1.0)
-            _recentre(iterate, step, self.importance, goal, *hoped, self.right)
+            pairs.recentre(iterate, step, self.importance, goal, *hoped, self.right)
             lengths = self._direction(spare, energy, imbalance)
             if min(lengths[0], 1) + min(lengths[1], 1) <= min(primal, 1) + min(dual, 1):
                 break
             (primal, dual), step, spare = lengths, spare, step
         # A short step is a sign of poor centring, which going right to the boundary would worsen.
         share = 0.85 + 0.1495 * min(primal, dual, 1.0)
-        _move(iterate, step, min(share * primal, 1.0), min(share * dual, 1.0))
+        primal, dual = min(share * primal, 1.0), min(share * dual, 1.0)
+        pairs.move(iterate, step, primal, dual)
+        if self.rough:
+            self.expected = (1 - dual) * self.residuals.stationary[: self.layout.shared]
 
     def _direction(self, step: Iterate, energy: float, imbalance: float) -> tuple[float, float]:
         """Fill in the Newton step for the current right side, and return how far each side can follow it."""
         layout, factors = self.layout, self.factors
-        self.right[layout.equalities] = 0
         elimination.condense(layout, factors, self.right, self.residuals, step.point)
         self.system.solve(step.point[: layout.shared], energy, imbalance)
         elimination.expand(layout, factors, self.right, step)
-        primal, dual = _step_lengths(self.iterate, step)
+        primal, dual = pairs.complete(self.iterate, step, self.right, len(layout.limit))
         return (min(primal, dual),) * 2 if self.quadratic else (primal, dual)
 
 
-def _start(program: RobustProgram) -> Iterate:
+def _start(program: RobustProgram, free: int) -> Iterate:
     """A point well inside every bound and hinge. The rows' slacks and all duals are left at 0."""
     terms, mass = program.terms, program.terms.mass
     inset = np.minimum((program.upper - program.lower) / 2, 0.5)
@@ -201,93 +223,27 @@ def _start(program: RobustProgram) -> Iterate:
     w = 1 + np.maximum(-terms.level[terms.soft], 0)
     heights = x[mass.indices] + terms.level
     heights[terms.soft] += w
-    theta = np.minimum.reduceat(heights, mass.indptr[:-1]) - 1
+    theta = np.minimum.reduceat(heights, mass.indptr[:-1]) - 2
     slacks = (
         np.zeros(len(program.limit)),
         heights - theta[terms.owner],
         w,
-        x - program.lower,
-        program.upper - x,
+        (x - program.lower)[free:],
+        (program.upper - x)[free:],
     )
     slack = np.concatenate(slacks)
     return Iterate(np.concatenate([x, theta, w]), slack, np.zeros(len(slack)))
 
 
 @kernel
-def _progress(layout: Layout, iterate: Iterate, primal: Floats) -> _Progress:
+def _progress(cost: Floats, curvature: Floats, iterate: Iterate, primal: Floats) -> _Progress:
     x, slack, dual = iterate
     objective = slackness = infeasibility = violation = price = 0.0
-    for j in range(len(layout.cost)):
-        objective += (layout.cost[j] + layout.curvature[j] * x[j] / 2) * x[j]
+    for j in range(len(cost)):
+        objective += (cost[j] + curvature[j] * x[j] / 2) * x[j]
     for i in range(len(slack)):
         slackness += slack[i] * dual[i]
     for i in range(len(primal)):
         infeasibility += abs(primal[i] * dual[i])
         violation, price = max(violation, abs(primal[i])), max(price, abs(dual[i]))
     return _Progress(objective, slackness, infeasibility, violation, price)
-
-
-@kernel
-def _step_lengths(iterate: Iterate, step: Iterate) -> tuple[float, float]:
-    """How far the slacks, and the duals, stay positive; at most 2. An equality's dual may have any sign."""
-    slack, dual, slack_step, dual_step = iterate.slack, iterate.dual, step.slack, step.dual
-    primal_length = dual_length = 2.0
-    for first in range(0, len(slack), _BLOCK):
-        # Few blocks shorten a step, and a test without branches runs on vectors.
-        blocked, last = False, min(first + _BLOCK, len(slack))
-        for i in range(unsigned(first), unsigned(last)):
-            blocked |= (slack[i] + primal_length * slack_step[i] < 0) | (
-                (dual[i] + dual_length * dual_step[i] < 0) & (slack[i] > 0)
-            )
-        if not blocked:
-            continue
-        for i in range(first, last):
-            if slack[i] + primal_length * slack_step[i] < 0:
-                primal_length = -slack[i] / slack_step[i]
-            if dual[i] + dual_length * dual_step[i] < 0 and slack[i] > 0:
-                dual_length = -dual[i] / dual_step[i]
-    return primal_length, dual_length
-
-
-@kernel
-def _slackness_after(iterate: Iterate, step: Iterate, primal_length: float, dual_length: float) -> float:
-    slack, dual, total = iterate.slack, iterate.dual, 0.0
-    for i in range(len(slack)):
-        total += (slack[i] + primal_length * step.slack[i]) * (dual[i] + dual_length * step.dual[i])
-    return total
-
-
-@kernel
-def _aim(iterate: Iterate, step: Iterate, importance: np.ndarray, goal: float, right: Floats) -> None:
-    slack, dual = iterate.slack, iterate.dual
-    for i in range(len(slack)):
-        right[i] = (goal * importance[i] - step.slack[i] * step.dual[i]) / slack[i] - dual[i]
-
-
-@kernel
-def _recentre(
-    iterate: Iterate,
-    step: Iterate,
-    importance: np.ndarray,
-    goal: float,
-    primal_length: float,
-    dual_length: float,
-    right: Floats,
-) -> None:
-    """Pull the products that a longer step would leave below the goal, or far above it, toward it."""
-    slack, dual = iterate.slack, iterate.dual
-    for i in range(len(slack)):
-        product = (slack[i] + primal_length * step.slack[i]) * (dual[i] + dual_length * step.dual[i])
-        own = goal * importance[i]
-        most = _LOOSEST_PRODUCT * own
-        right[i] += max(min(max(product, own), most) - product, -most) / slack[i]
-
-
-@kernel
-def _move(iterate: Iterate, step: Iterate, primal_length: float, dual_length: float) -> None:
-    point, slack, dual = iterate
-    for j in range(len(point)):
-        point[j] += primal_length * step.point[j]
-    for i in range(len(slack)):
-        slack[i] += primal_length * step.slack[i]
-        dual[i] += dual_length * step.dual[i]

@@ -72,7 +72,7 @@ class IterativeSystem:
     def _solving_work(self) -> int:
         return self.steps * (len(self.values) + int(self.factor.start[0, -1]))
 
-    def factorise(self, factors: Factors, regularisation: float, shift: float) -> bool:
+    def factorise(self, factors: Factors, regularisation: float, shift: float, precision: type) -> bool:
         assemble_schur(self.layout, factors, self.addresses, regularisation, self.values)
         self.values[self.start[:-1]] *= 1 + shift
         if self.spread.size:

@@ -62,7 +62,7 @@ class Layout(NamedTuple):
     """direct, local, uses and mass are the program's matrices.
 
     A flexible column is a local variable or, numbered after those, a term.
-    terms: by group.
+    terms: by group. free: the bounds of this many first variables are left out, since equalities imply them.
     """
 
     cost: Floats
@@ -79,6 +79,7 @@ class Layout(NamedTuple):
     groups: Groups
     terms: Lists
     shared: int
+    free: int
 
 
 def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
@@ -116,6 +117,7 @@ def arrange(program: RobustProgram) -> tuple[Layout, Ints]:
         groups=_classified(starts.astype(np.uint32), tying, flexible),
         terms=by_group(np.arange(term_count), local_count),
         shared=program.shared,
+        free=program.shared if program.determined else 0,
     )
     return layout, order
 

@@ -1,10 +1,10 @@
 """The dense Cholesky factorisation of one panel, with BLAS for the products.
 
 Blocks are stored by rows, so Fortran reads them transposed, and takes their lower triangles as upper ones. It
-takes every argument by address, so `sizes` is room for four 32-bit integers.
+takes every argument by address. A block may have single or double precision.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite.binding import add_symbol
@@ -22,21 +22,37 @@ def _routine(name: str, arguments: int) -> Any:
 
 
 _dgemm, _dsyrk = _routine("dgemm", 13), _routine("dsyrk", 10)
+_sgemm, _ssyrk = _routine("sgemm", 13), _routine("ssyrk", 10)
 _UPPER, _TRANSPOSED, _PLAIN = (np.array([ord(letter)], np.uint8) for letter in "UTN")
-_ZERO, _ONE, _MINUS_ONE = (np.array([number]) for number in (0.0, 1.0, -1.0))
 # Below this many operations, calling BLAS takes longer than plain loops.
 _BLAS_FROM = 500
 # Columns that plain loops factor together. It is a power of two.
-_STRIP = 8
+_STRIP = 4
+
+
+class Arguments(NamedTuple):
+    """sizes: room for four 32-bit integers. The numbers have the precision of the blocks."""
+
+    sizes: Ints
+    zero: Floats
+    one: Floats
+    minus_one: Floats
+
+    @classmethod
+    def of(cls, precision: type) -> "Arguments":
+        return cls(np.zeros(4, np.int32), *np.array([[0], [1], [-1]], precision))
 
 
 @inner_kernel
-def factor_panel(block: Floats, width: int, rows: int, sizes: Ints) -> bool:
+def factor_panel(block: Floats, width: int, rows: int, arguments: Arguments) -> bool:
     """Overwrite the block with its factor, whose diagonal is stored as reciprocals. False if there is none.
 
     It is the recursion that halves the columns, written as a loop. LAPACK's triangular solve runs at a third
     of the speed of these products.
     """
+    if width * width * rows < _BLAS_FROM:
+        return _factor_strip(block, unsigned(width), unsigned(width), unsigned(rows))
+    sizes = arguments.sizes
     for first in range(0, width, _STRIP):
         end = min(first + _STRIP, width)
         strip = block[first * width + first :]
@@ -49,19 +65,24 @@ def factor_panel(block: Floats, width: int, rows: int, sizes: Ints) -> bool:
             sizes[1] = rows - end
             sizes[2] = half
             sizes[3] = width
-            _subtract_product(block[end * width + end - half :], block[end * width + end :], sizes)
+            _subtract_product(block[end * width + end - half :], block[end * width + end :], arguments)
     return True
 
 
 @inner_kernel
-def _subtract_product(source: Floats, target: Floats, sizes: Ints) -> None:
+def _subtract_product(source: Floats, target: Floats, arguments: Arguments) -> None:
     """target -= source·source'. sizes: the target's columns and rows, the source's columns, the stride."""
+    sizes, _, one, minus_one = arguments
     columns, rows, depth, stride = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes, sizes[3:].ctypes
-    _dgemm(
+    given = (
         _TRANSPOSED.ctypes, _PLAIN.ctypes, columns, rows, depth,
-        _MINUS_ONE.ctypes, source.ctypes, stride, source.ctypes, stride,
-        _ONE.ctypes, target.ctypes, stride,
+        minus_one.ctypes, source.ctypes, stride, source.ctypes, stride,
+        one.ctypes, target.ctypes, stride,
     )  # fmt: skip
+    if target.itemsize == 4:
+        _sgemm(*given)
+    else:
+        _dgemm(*given)
 
 
 @inner_kernel
@@ -100,15 +121,20 @@ def _solve_row(strip: Floats, row: int, columns: int, stride: int) -> None:
 
 
 @inner_kernel
-def find_update(below: Floats, width: int, height: int, update: Floats, sizes: Ints) -> None:
+def find_update(below: Floats, width: int, height: int, update: Floats, arguments: Arguments) -> None:
     """The lower triangle of -below·below'."""
     if width > 1 and width * height**2 >= _BLAS_FROM:
+        sizes, zero, _, minus_one = arguments
         sizes[0], sizes[1] = width, height
         columns, rows = sizes.ctypes, sizes[1:].ctypes
-        _dsyrk(
+        given = (
             _UPPER.ctypes, _TRANSPOSED.ctypes, rows, columns,
-            _MINUS_ONE.ctypes, below.ctypes, columns, _ZERO.ctypes, update.ctypes, rows,
+            minus_one.ctypes, below.ctypes, columns, zero.ctypes, update.ctypes, rows,
         )  # fmt: skip
+        if update.itemsize == 4:
+            _ssyrk(*given)
+        else:
+            _dsyrk(*given)
         return
     one, stride = unsigned(1), unsigned(width)
     for i in range(unsigned(height)):

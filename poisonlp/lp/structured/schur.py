@@ -12,27 +12,37 @@ from poisonlp.lp.structured.layout import Layout
 # From this many members on, a loop over them repays the use of vector instructions.
 _WIDE = 24
 
+_Three = tuple[float, float, float]
+
 
 @kernel
 def assemble_schur(
     layout: Layout, factors: Factors, addresses: Addresses, regularisation: float, out: Floats
 ) -> None:
     _, _, _, of_lower, of_upper = split_pairs(layout, factors.weight)
-    out[:] = 0
+    # Fill that grows from zeros fades into subnormal numbers, which are slow on many processors.
+    out[:] = np.finfo(out.dtype).tiny ** 0.4
     for variable in range(layout.shared):
-        out[addresses.diagonal[variable]] = of_lower[variable] + of_upper[variable] + regularisation
+        out[addresses.diagonal[variable]] = regularisation
+    for j in range(layout.shared - layout.free):
+        out[addresses.diagonal[layout.free + j]] += of_lower[j] + of_upper[j]
     start, members, largest = layout.groups.start, addresses.members, signed(0)
     for group in range(len(start) - 1):
         width = signed(members.start[group + 1] - members.start[group])
         largest = max(largest, width * (signed(start[group + 1] - start[group]) + 2))
-    scratch = np.zeros(largest)
-    _add_groups(layout, factors, addresses, scratch, out)
+    scratch = np.zeros(largest, out.dtype)
+    _add_groups(layout, factors, addresses, np.zeros(largest), scratch, out)
     _add_laplacians(layout, factors, addresses, scratch, out)
 
 
 @inner_kernel
-def _add_groups(layout: Layout, factors: Factors, addresses: Addresses, z: Floats, out: Floats) -> None:
-    """Each group's G' M⁻¹ G. `z` is zeros, with room for a group's dense rows and two more."""
+def _add_groups(
+    layout: Layout, factors: Factors, addresses: Addresses, z: Floats, roots: Floats, out: Floats
+) -> None:
+    """Each group's G' M⁻¹ G, as the square of its root.
+
+    `z` is zeros, with room for a group's dense rows and two more. `roots` is scratch of that length.
+    """
     members, line, hinges = addresses.members, addresses.line, addresses.hinges
     direct, uses, mass = layout.direct, layout.uses, layout.mass
     start, pivot = layout.groups.start, factors.groups.pivot
@@ -60,35 +70,63 @@ def _add_groups(layout: Layout, factors: Factors, addresses: Addresses, z: Float
                 z[j] = 0.0
         else:
             whiten(layout.groups, factors.groups, group, width, z)
-            _add_squares(addresses, base, width, z, pivot[first:last], out)
-            z[:row] = 0.0
+            at = unsigned(0)
+            # Rows of zeros fill up the last three.
+            for i in range(first, first + (last - first + 2) // 3 * 3):
+                root = np.sqrt(pivot[min(i, last - 1)])
+                for j in range(at, at + width):
+                    roots[j], z[j] = root * z[j], 0.0
+                at += width
+            for top in range(unsigned(0), at, unsigned(3) * width):
+                _add_squares(addresses, base, width, roots[top:], out)
 
 
 @inner_kernel
-def _add_squares(addresses: Addresses, base: int, width: int, z: Floats, pivot: Floats, out: Floats) -> None:
-    """Add Z'·diag(pivot)·Z. This is the hottest loop, so it takes three rows of Z at a time."""
-    members, line, one = addresses.members.item[base:], addresses.line, unsigned(1)
-    a, last = unsigned(0), len(pivot) - 1
-    for row in range(0, len(pivot), 3):
-        b, c, start = a + width, a + width + width, unsigned(0)
-        of_a, of_b, of_c = pivot[row], pivot[min(row + 1, last)], pivot[min(row + 2, last)]
-        while start < width:
-            end = unsigned(addresses.run_end[base + start])
-            lines = addresses.lines_at[base + start]
-            unbroken = end - start >= _WIDE and members[end - one] - members[start] == end - one - start
+def _add_squares(addresses: Addresses, base: int, width: int, rows: Floats, out: Floats) -> None:
+    """Add Z'·Z for three rows Z. This is the hottest loop."""
+    members, one, start = addresses.members.item[base:], unsigned(1), unsigned(0)
+    while start < width:
+        end = unsigned(addresses.run_end[base + start])
+        lines = addresses.lines_at[base + start]
+        if end - start >= _WIDE and members[end - one] - members[start] == end - one - start:
             for i in range(start, width):
-                target = signed(line[unsigned(lines + signed(i))])
-                ai, bi, ci = z[a + i] * of_a, z[b + i] * of_b, z[c + i] * of_c
-                if unbroken:
-                    first = unsigned(target + members[start])
-                    for k in range(min(i + one, end) - start):
-                        j = start + k
-                        out[first + k] += ai * z[a + j] + bi * z[b + j] + ci * z[c + j]
-                else:
-                    for j in range(start, min(i + one, end)):
-                        out[unsigned(target + members[j])] += ai * z[a + j] + bi * z[b + j] + ci * z[c + j]
-            start = end
-        a = c + width
+                line, own = _line(addresses, lines, rows, width, i)
+                first = unsigned(line + members[start])
+                for k in range(min(i + one, end) - start):
+                    out[first + k] += _dot(own, _column(rows, width, start + k))
+        else:
+            # Four lines share each load. What they add above the diagonal is never read.
+            for i in range(start, width, unsigned(4)):
+                line_a, a = _line(addresses, lines, rows, width, i)
+                line_b, b = _line(addresses, lines, rows, width, i + unsigned(1))
+                line_c, c = _line(addresses, lines, rows, width, i + unsigned(2))
+                line_d, d = _line(addresses, lines, rows, width, i + unsigned(3))
+                for j in range(start, min(i + unsigned(4), end)):
+                    member, column = members[j], _column(rows, width, j)
+                    out[unsigned(line_a + member)] += _dot(a, column)
+                    out[unsigned(line_b + member)] += _dot(b, column)
+                    out[unsigned(line_c + member)] += _dot(c, column)
+                    out[unsigned(line_d + member)] += _dot(d, column)
+        start = end
+
+
+@inner_kernel
+def _line(addresses: Addresses, lines: int, rows: Floats, width: int, i: int) -> tuple[int, _Three]:
+    """Where the line of member i is stored, and its column. Past the last member, that is zeros."""
+    place = min(i, width - unsigned(1))
+    zero = rows.dtype.type(0)
+    column = _column(rows, width, place) if i < width else (zero, zero, zero)
+    return signed(addresses.line[unsigned(lines + signed(place))]), column
+
+
+@inner_kernel
+def _column(rows: Floats, width: int, j: int) -> _Three:
+    return rows[j], rows[width + j], rows[width + width + j]
+
+
+@inner_kernel
+def _dot(left: _Three, right: _Three) -> float:
+    return left[0] * right[0] + left[1] * right[1] + left[2] * right[2]
 
 
 @inner_kernel

@@ -17,6 +17,8 @@ from poisonlp.lp.structured.layout import Indices, Lists, listed, sort_few
 # Work is counted in the operations of dense linear algebra. One entry of the factor costs this many besides,
 # in being moved and used by the solves.
 _WORK_PER_ENTRY = 250
+# The work of passing a panel's update on: for each of its entries, and for the panel.
+_WORK_PER_UPDATE, _WORK_PER_PANEL = 15, 1_000
 # The work of finding an order, for each entry of the matrix.
 _MINIMUM_DEGREE_WORK, _DISSECTION_WORK = 4_000, 12_000
 # Before the entries are counted, this many groups are expected to share each one.
@@ -255,15 +257,17 @@ def _column_counts(later: Lists, parent: Ints, order: Ints) -> Ints:
 
 @kernel
 def _panel_starts(parent: Ints, count: Ints) -> Indices:
-    """A column joins the panel before it if that holds its child, and few zeros need storing."""
-    starts, panels, entries = np.empty(len(parent) + 1, np.uint32), 0, 0
+    """A column joins the panel that holds its child, if the zeros that this adds cost less than an update."""
+    starts, panels = np.empty(len(parent) + 1, np.uint32), 0
     for j in range(len(parent)):
-        width = j + 1 - signed(starts[panels - 1]) if j else 1
-        stored = width * (width - 1) // 2 + width * count[j]
-        zeros = stored - entries - count[j]
-        if j == 0 or parent[j - 1] != j or zeros > (0.3 if width <= 8 else 0.1) * stored:
-            starts[panels], panels, entries = j, panels + 1, 0
-        entries += count[j]
+        joins = j > 0 and parent[j - 1] == j
+        if joins:
+            width, below = j - signed(starts[panels - 1]), count[j - 1] - 1
+            zeros = width * (count[j] - below)
+            work = zeros * (count[j] + below + width + _WORK_PER_ENTRY)
+            joins = work <= _WORK_PER_UPDATE * below**2 + _WORK_PER_PANEL
+        if not joins:
+            starts[panels], panels = j, panels + 1
     starts[panels] = len(parent)
     return starts[: panels + 1].copy()
 

@@ -19,8 +19,11 @@ MOST_WORK = 5e11
 
 
 class System(Protocol):
-    def factorise(self, factors: Factors, regularisation: float, shift: float) -> bool:
-        """False if the matrix, with `shift` added to its diagonal relatively, is not positive definite."""
+    def factorise(self, factors: Factors, regularisation: float, shift: float, precision: type) -> bool:
+        """False if the matrix, with `shift` added to its diagonal relatively, is not positive definite.
+
+        `precision` is the least that the factor must have.
+        """
 
     def solve(self, vector: Floats, energy: float, imbalance: float) -> None:
         """Overwrite the vector with a solution, to this energy of the error and L1 norm of the residual."""

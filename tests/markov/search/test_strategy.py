@@ -123,14 +123,16 @@ def test_the_local_search_seldom_misses_the_exact_programs_champions(monkeypatch
 
 @pytest.mark.parametrize("way", [{"steps": 8}, {"discount": 0.9}], ids=str)
 def test_smoothing_beats_choosing_champions_and_values_in_turn(monkeypatch, way):
-    model, _ = families.build(families.maze(7 if "steps" in way else 18), **way)
+    models = [
+        families.build(families.maze(7 if "steps" in way else 18), **way, seed=seed)[0] for seed in range(3)
+    ]
     monkeypatch.setattr(strategy, "SMALL", -1)
-    smoothed = solve(model, forbid=0, margin=0.05)
+    smoothed = [solve(model, forbid=0, margin=0.05) for model in models]
     for module in (strategy, outcome):
         monkeypatch.setattr(module, "can_smooth", lambda sub: False)
-    in_turn = solve(model, forbid=0, margin=0.05)
-    assert smoothed.cost < 0.99 * in_turn.cost
-    assert len(smoothed.findings[0].solvers) == 2 < len(in_turn.findings[0].solvers)
+    in_turn = [solve(model, forbid=0, margin=0.05) for model in models]
+    assert sum(result.cost for result in smoothed) < 0.97 * sum(result.cost for result in in_turn)
+    assert len(smoothed[0].findings[0].solvers) == 2 < len(in_turn[0].findings[0].solvers)
 
 
 @pytest.mark.parametrize("way", [{"steps": 6}, {"discount": 0.9}], ids=str)
