@@ -10,6 +10,7 @@ from scipy import sparse
 
 from poisonlp.arrays import Floats
 from poisonlp.blas import single_threaded_blas
+from poisonlp.segments import ranges, union
 
 # Up to this many nodes a dense solve is the fastest, and it saves importing the sparse ones.
 _DENSE_UP_TO = 200
@@ -38,7 +39,7 @@ class Resolvent:
         if len(right) <= _DENSE_UP_TO:
             with single_threaded_blas():
                 return np.linalg.solve(np.eye(len(right)) - matrix.toarray(), right)
-        found = None
+        found, matrix = None, matrix.tocsr()
         if self._factor is not None:
             found = self._by_last_factor(matrix, right / size)
         elif _scattered(matrix):
@@ -97,9 +98,13 @@ def _by_krylov_steps(matrix: sparse.sparray, right: Floats) -> Floats | None:
     return None
 
 
-def _scattered(matrix: sparse.sparray) -> bool:
-    reached, forward = np.zeros(matrix.shape[0]), matrix.T
-    reached[matrix.count_nonzero(axis=1).argmax()] = 1
+def _scattered(matrix: sparse.csr_array) -> bool:
+    rows = matrix.copy()
+    rows.eliminate_zeros()
+    lengths = np.diff(rows.indptr)
+    reached = lengths.argmax(keepdims=True)
     for _ in range(_FEW_STEPS):
-        reached += forward @ reached
-    return bool(np.count_nonzero(reached) > _MANY_NODES)
+        reached = union(reached, rows.indices[ranges(rows.indptr[reached], lengths[reached])])
+        if len(reached) > _MANY_NODES:
+            return True
+    return False

@@ -141,6 +141,19 @@ class Requirements:
         choices = np.concatenate([self.comparisons.choice, self.definitions.choice])
         return distinct(choices[choices != ALWAYS])
 
+    @cached_property
+    def shared_mass(self) -> sparse.csr_array:
+        """(comparisons, values): the discounted mass that both cells surely send to each node, by side."""
+        model, sides = self.model, self.sides
+        sure = model.dynamics.successors.copy()
+        sure.data = np.maximum(sure.data - np.repeat(model.transition_radii / 2, np.diff(sure.indptr)), 0)
+        winner, loser = self.pairs.T
+        mass = sure[winner // sides].minimum(sure[loser // sides])
+        low = mass.indices * sides + (winner % sides).repeat(np.diff(mass.indptr))
+        values = np.stack([low, low + 1], axis=1).ravel()
+        both = (model.next_weight * mass.data).repeat(2), values, 2 * mass.indptr
+        return sparse.csr_array(both, (len(winner), (model.cells.nodes + 1) * sides))
+
     def given(self, champions: Bools) -> "Requirements":
         if not self.open_choices.size:
             return self

@@ -93,13 +93,15 @@ class Cells:
     def choices(self, player: int, cells: Ints | None = None) -> Ints:
         """The player's choice in each of these cells; by default in all."""
         if cells is None:
-            nodes, within = self.node, self.by_node.position
+            within, of_nodes = self.by_node.position, self.by_node.spread
         else:
             nodes = self.node_of(cells)
-            within = cells - self.by_node.first[nodes]
-        if self.players > 1:
-            within = within // self.strides[player, nodes] % self.sizes[player, nodes]
-        return self.first_choice[player, nodes] + within
+            within, of_nodes = cells - self.by_node.first[nodes], lambda values: values[nodes]
+        if player + 1 < self.players:
+            within = within // of_nodes(self.strides[player])
+        if player > 0:
+            within = within % of_nodes(self.sizes[player])
+        return of_nodes(self.first_choice[player]) + within
 
     def choices_of(self, player: int) -> slice:
         """All the player's choices, at every node."""

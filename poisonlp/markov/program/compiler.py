@@ -12,7 +12,7 @@ import numpy as np
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.errors import InputError
-from poisonlp.lp.program import assemble
+from poisonlp.lp.program import assemble, entries_of
 from poisonlp.lp.robust import RobustProgram
 from poisonlp.markov.program.branches import INNER, OPEN, OUTWARD, kinks, signed_bounds, sound_range
 from poisonlp.markov.program.costs import Objective
@@ -49,8 +49,7 @@ class Compiled:
 
     def values(self, point: Floats) -> Floats:
         """The signed values that a point holds."""
-        skeleton, variables = self.skeleton, self.skeleton.variables
-        return skeleton.reference + skeleton.unit * (variables.of_values @ point[: variables.count])
+        return self.skeleton.reference + self.skeleton.unit * self.skeleton.variables.changes(point)
 
     def values_of(self, kind: str, point: Floats) -> Floats:
         """The point's entries in one run of local columns."""
@@ -98,12 +97,11 @@ def compile_subproblem(
         _share_one_whole(draft, moves, branches)
         if exact:
             _choose_sides(draft, moves, branches, ends)
-    move, side = np.nonzero(sub.requirements.needed[cell])
+    move, side = np.divmod(np.flatnonzero(sub.requirements.needed.take(cell, axis=0)), resting.shape[1])
     response = assemble(
         (resting.size, len(cell)), (cell[move] * resting.shape[1] + side, move, slopes[move, side])
     )
-    entries = (skeleton.reads @ response).tocoo()
-    draft.entries.append((entries.row, entries.col, entries.data))
+    draft.entries.append(entries_of(skeleton.reads @ response))
     objective.extend(draft, moves, exact)
     program = replace(draft.build(exact), averaging=not sub.requirements.pairwise)
     return Compiled(program, sub, skeleton, moves, scale, draft.rows, draft.columns)

@@ -117,7 +117,7 @@ class Draft:
             limit=limit,
             equalities=skeleton.equalities,
             dual_guess=np.append(skeleton.dual_guess, np.ones(added)),
-            defines=np.pad(skeleton.defines, (0, added), constant_values=-1),
+            defines=np.append(skeleton.defines, np.full(added, -1)),
             terms=terms,
             cyclic=self.sub.problem.model.discount is not None,
         )
@@ -155,5 +155,5 @@ class Draft:
 def _lengthened(matrix: sparse.csr_array, rows: int) -> sparse.csr_array:
     if not rows:
         return matrix
-    starts = np.pad(matrix.indptr, (0, rows), "edge")
+    starts = np.append(matrix.indptr, matrix.indptr[-1:].repeat(rows))
     return sparse.csr_array((matrix.data, matrix.indices, starts), (len(starts) - 1, matrix.shape[1]))

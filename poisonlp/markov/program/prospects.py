@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats
 from poisonlp.markov.goal.requirements import ALWAYS
@@ -88,19 +87,3 @@ class Prospects:
     def blocked(self) -> Bools:
         """The comparisons that no attack can meet."""
         return self.best_margins < self.sub.margin - 4 * self.sub.tie
-
-
-def shared_mass(sub: Subproblem) -> sparse.csr_array:
-    """(comparisons, values): the discounted mass that both cells surely send to each node, by side."""
-    model, sides = sub.problem.model, sub.requirements.sides
-    sure = model.dynamics.successors.copy()
-    sure.data = np.maximum(sure.data - np.repeat(model.transition_radii / 2, np.diff(sure.indptr)), 0)
-    winner, loser = sub.requirements.pairs.T
-    mass = sure[winner // sides].minimum(sure[loser // sides])
-    low = mass.indices * sides + (winner % sides).repeat(np.diff(mass.indptr))
-    both = (
-        (model.next_weight * mass.data).repeat(2),
-        np.stack([low, low + 1], axis=1).ravel(),
-        2 * mass.indptr,
-    )
-    return sparse.csr_array(both, (len(winner), sub.valuation.size))

@@ -10,14 +10,14 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.lp.program import Entries, assemble
+from poisonlp.lp.program import Entries, assemble, entries_of, joined
 from poisonlp.lp.robust import Terms
 from poisonlp.markov.goal.requirements import ALWAYS, HIGH, LOW, NONE
-from poisonlp.markov.program.prospects import shared_mass
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.tolerances import LIMIT_ROUNDING, WHOLE_MASS
 from poisonlp.markov.program.valuation import Valued
-from poisonlp.markov.program.variables import SIDE_NAMES, Labelled, Variables
+from poisonlp.markov.program.variables import SIDE_NAMES, Labelled, Variables, side_kinds
+from poisonlp.segments import ranges, sums_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,21 +93,22 @@ def build_skeleton(
     rows.add_definitions(merged)
     rows.add_value_range()
     rows.add_tops()
-    if not merged:
+    if sub.requirements.open_choices.size and not merged:
         rows.add_order()
     ahead, terms, curved, futures = _futures(sub, unit, variables, reference, guide)
 
     reads = assemble((rows.count, resting.size), *rows.reads)
-    on_values = assemble((rows.count, sub.valuation.size), *rows.on_values)
-    weight, shape = sub.problem.model.next_weight, (resting.size, len(curved))
-    direct = assemble((rows.count, variables.count), *rows.on_variables) + on_values @ variables.of_values
+    row, value, weight = joined(*rows.on_values)
+    on_values = _present(row, variables.number[value], weight * variables.factor[value])
+    at_reference = weight * reference.values[value]
     defines = np.full(rows.count, -1)
     for defining, variable in rows.defines:
         defines[defining] = variable
-    limit = np.concatenate(rows.limits) - reads @ futures - on_values @ reference.values
+    limit = np.concatenate(rows.limits) - reads @ futures - sums_by(row, at_reference, rows.count)
     if (implied := np.concatenate(rows.implied)).size:
         # Equations leave no slack, so rounding alone could make them contradict each other, or a lock.
-        sizes = reads @ (np.abs(resting.ravel()) + np.abs(futures)) + on_values @ np.abs(reference.values)
+        sizes = reads @ (np.abs(resting.ravel()) + np.abs(futures))
+        sizes += sums_by(row, np.abs(at_reference), rows.count)
         slack = limit - reads @ resting.ravel()
         ties = np.flatnonzero(sub.requirements.comparisons.tie)
         ties = ties[np.abs(slack[ties]) <= LIMIT_ROUNDING * sizes[ties] / 2]
@@ -118,8 +119,8 @@ def build_skeleton(
         variables=variables,
         reference=reference.values,
         reads=reads,
-        direct=direct + reads @ ahead,
-        uses=reads @ assemble(shape, (curved, np.arange(len(curved)), weight)),
+        direct=assemble((rows.count, variables.count), *rows.on_variables, on_values) + reads @ ahead,
+        uses=sub.problem.model.next_weight * reads[:, curved],
         terms=terms,
         limit=limit,
         equalities=np.concatenate(rows.equalities) if merged else np.zeros(0, np.int64),
@@ -146,7 +147,7 @@ class _Rows:
         self.guesses: list[Floats] = []
         self.equalities: list[Ints] = []
         self.implied: list[Ints] = []
-        self.defines: list[tuple[Ints, Ints | int]] = []
+        self.defines: list[tuple[Ints, Ints]] = []
 
     def _add(
         self,
@@ -185,8 +186,7 @@ class _Rows:
         self.equalities.append(np.flatnonzero(comparisons.tie))
         self.implied.append(np.flatnonzero(implied))
         if self.sub.problem.goal.shared_future and not self.model.one_shot:
-            shared = shared_mass(self.sub).tocoo()
-            self.on_values.append((shared.row, shared.col, -shared.data))
+            self.on_values.append(entries_of(-self.requirements.shared_mass))
 
     def _stand_ins(self) -> Ints:
         """By bound: the value that it alone defines. Comparing with that instead makes the rows sparser."""
@@ -210,9 +210,9 @@ class _Rows:
         discount, steps = self.model.discount, cells.step[defines // sides]
         earlier = steps if discount is None else min(discount / (1.0001 - discount), cells.nodes)
         guess = 1 + earlier * len(self.requirements.comparisons) / cells.nodes
-        kinds = np.array([f"value_{name}" for name in SIDE_NAMES], object)[defines % 2]
+        kinds = side_kinds("value", defines)
         rows = self._add(kinds, reads.indices[reads.indptr[:-1]] // sides, 0.0, definitions.choice, guess)
-        self.reads.append((rows.repeat(np.diff(reads.indptr)), reads.indices, reads.data))
+        self.reads.append(entries_of(reads, top=self.count - len(rows)))
         self.on_values.append((rows, defines, -1.0))
         alone = np.bincount(defines // sides)[defines // sides] == 1
         self.equalities.append(rows[(alone | (defines % 2 == LOW)) & (definitions.choice == ALWAYS)])
@@ -236,20 +236,28 @@ class _Rows:
     def add_tops(self) -> None:
         """Each top is at least every value that can follow its step."""
         variables, sides = self.variables, self.requirements.sides
-        for (step, side), top in zip(
-            np.argwhere(variables.top >= 0), variables.top[variables.top >= 0], strict=True
-        ):
-            following, name = self.model.dynamics.next_nodes[step], SIDE_NAMES[side % 2]
-            values = np.arange(following.start, following.stop) * sides + side
-            height = variables.top_heights[step, side]
-            rows = self._add(f"top_{name}", self._first_cells(values), height)
-            self.on_values.append((rows, values, 1.0))
-            if (end := variables.end[step, side]) >= 0:
-                row = self._add(f"absorbed_{name}", self._first_cells(values[:1]), height)
-                self.on_variables.append((row, end, 1.0))
-                rows = np.append(rows, row)
-            self.on_variables.append((rows, top, -1.0))
-            self.defines.append((rows, top))
+        step, side = (variables.top >= 0).nonzero()
+        if not step.size:
+            return
+        top, end, height = (
+            each[step, side] for each in (variables.top, variables.end, variables.top_heights)
+        )
+        first, last = np.array([(nodes.start, nodes.stop) for nodes in self.model.dynamics.next_nodes])[
+            step
+        ].T
+        owner, ends = np.arange(len(step)).repeat(last - first), np.flatnonzero(end >= 0)
+        values = ranges(first, last - first) * sides + side[owner]
+        rows = self._add(side_kinds("top", side[owner]), self._first_cells(values), height[owner])
+        absorbed = self._add(
+            side_kinds("absorbed", side[ends]), self._first_cells(first[ends] * sides), height[ends]
+        )
+        self.on_values.append((rows, values, 1.0))
+        self.on_variables += [
+            (rows, top[owner], -1.0),
+            (absorbed, top[ends], -1.0),
+            (absorbed, end[ends], 1.0),
+        ]
+        self.defines += [(rows, top[owner]), (absorbed, top[ends])]
 
     def add_order(self) -> None:
         """L <= U. Where champions are open, a relaxation would otherwise let L float free."""

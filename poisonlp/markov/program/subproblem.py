@@ -128,7 +128,7 @@ class Subproblem:
     @cached_property
     def side_radii(self) -> Floats:
         """By bound."""
-        return self.radii[:, self.side_ends].ravel()
+        return self.radii.take(self.side_ends, axis=1).ravel()
 
     def estimate(self, means: Floats, bounds: Ints) -> Floats:
         """The reward that each of these bounds takes, unsigned, if its cell has this mean."""
@@ -136,7 +136,7 @@ class Subproblem:
 
     def signed(self, ends: Floats) -> Floats:
         """(cells, sides): the signed rewards, from the two ends of each interval."""
-        return ends[:, self.side_ends] * self.requirements.signs
+        return ends.take(self.side_ends, axis=1) * self.requirements.signs
 
     def signed_rewards(self, means: Floats) -> Floats:
         return self.signed(np.clip(means[:, None] + self.radii, *self.edges))

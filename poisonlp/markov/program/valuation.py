@@ -88,6 +88,13 @@ class Valuation:
             Segments.of_lengths(lengths), following, successors.data[entries], spare if spare.any() else None
         )
 
+    def _balls_of(self, bounds: Ints) -> Balls:
+        return self.balls.take(self._ball_numbers[bounds])
+
+    @cached_property
+    def _ball_numbers(self) -> Ints:
+        return self.requirements.needed.cumsum() - 1
+
     @cached_property
     def stages(self) -> list[Stage]:
         cells, definitions, stages = self.model.cells, self.requirements.definitions, []
@@ -112,11 +119,11 @@ class Valuation:
         """By side: 1 if it takes the highest expectation of its signed values, and -1 if the lowest."""
         return np.where(self.requirements.adverse | adverse, 1.0, -1.0)
 
-    def tops(self, step: int, values: Floats, orientation: Floats) -> Floats:
-        """By side: the highest oriented value that can follow the step."""
-        dynamics = self.model.dynamics
-        following = values.reshape(-1, self.sides)[dynamics.next_nodes[step]] * orientation
-        return following.max(axis=0, initial=0 if dynamics.may_end[step] else -np.inf)
+    def tops(self, step: int, values: Floats, orientation: Floats | float = 1.0) -> Floats:
+        """By side: the highest oriented value that can follow the step. `values` may be several sets."""
+        dynamics, by_node = self.model.dynamics, values.reshape(*values.shape[:-1], -1, self.sides)
+        following = by_node[..., dynamics.next_nodes[step], :] * orientation
+        return following.max(axis=-2, initial=0 if dynamics.may_end[step] else -np.inf)
 
     def look_ahead(self, step: int, valued: Valued, adverse: bool = False) -> None:
         """Fill in the step's futures from the next step's values."""
@@ -182,7 +189,7 @@ class Valuation:
     def _played_stage(self) -> Stage:
         """A discounted model's one step, with only the bounds that the values depend on."""
         bounds = distinct(self.stages[0].read)
-        return replace(self.stages[0], bounds=bounds, balls=self.balls.take(self.bounds.searchsorted(bounds)))
+        return replace(self.stages[0], bounds=bounds, balls=self._balls_of(bounds))
 
     def _fixed_point(self, rewards: Floats, valued: Valued, kindest: bool, adverse: bool) -> Valued:
         """Newton's method. Sweeps between its steps grow in number, which ends any cycle."""
@@ -237,8 +244,7 @@ class Valuation:
         lengths = stage.by_row.lengths[chosen]
         entries = ranges(stage.by_row.first[chosen], lengths)
         read = stage.read[entries]
-        balls = self.balls.take(self.bounds.searchsorted(read))
-        position, successor, mass = self._taken(read, balls, values, adverse)
+        position, successor, mass = self._taken(read, self._balls_of(read), values, adverse)
         mass = self.model.next_weight * stage.weights[entries][position] * mass
         node, side = np.divmod(stage.defines.repeat(lengths)[position], self.sides)
         by_side = (np.flatnonzero(side == each) for each in range(self.sides))

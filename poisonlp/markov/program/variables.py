@@ -1,11 +1,9 @@
 """The shared variables of a program: the changes in the values, and in the tops that bound them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.program.subproblem import Subproblem
@@ -15,6 +13,11 @@ SIDE_NAMES = ("low", "high")
 
 Labelled = tuple[str | np.ndarray, Ints]
 """A run of rows or columns: their kind, and the cell that each concerns."""
+
+
+def side_kinds(kind: str, sides: Ints) -> np.ndarray:
+    """The labels of a kind of row or column, on each of these sides."""
+    return np.array([f"{kind}_{name}" for name in SIDE_NAMES], object)[sides % 2]
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +43,9 @@ class Variables:
     def count(self) -> int:
         return len(self.lower)
 
-    @cached_property
-    def of_values(self) -> sparse.csr_array:
-        """(values, variables)."""
-        present = self.number >= 0
-        entries = self.factor[present], self.number[present], np.append(0, present.cumsum())
-        return sparse.csr_array(entries, (len(present), self.count))
+    def changes(self, point: Floats) -> Floats:
+        """By value: its change at this point of a program."""
+        return self.factor * np.append(point[: self.count], 0)[self.number]
 
     @classmethod
     def of(cls, sub: Subproblem, unit: float, reference: Valued, merged: bool) -> Self:
@@ -73,10 +73,9 @@ class Variables:
 
         least, most = _extreme_values(sub, reference)
         heights = np.zeros((3, *uncertain.shape))
-        for step in np.unique(tops[:, 0]):
-            heights[:, step] = [
-                valuation.tops(step, each, np.ones(sides)) for each in (reference.values, least, most)
-            ]
+        three = np.stack([reference.values, least, most])
+        for step in set(tops[:, 0].tolist()):
+            heights[:, step] = valuation.tops(step, three)
         boxes = [
             np.concatenate([(extreme - reference.values)[values], (height - heights[0])[*tops.T]]) / unit
             for extreme, height in ((least, heights[1]), (most, heights[2]))
@@ -84,10 +83,9 @@ class Variables:
         lower = np.append(np.minimum(boxes[0], 0) - 1, np.zeros(len(ends)))
         upper = np.append(np.maximum(boxes[1], 0) + 1, np.ones(len(ends)))
 
-        names = np.array(
-            [[f"{kind}_{side}" for side in SIDE_NAMES] for kind in ("value", "top", "absorbed")], object
+        kinds = np.concatenate(
+            [side_kinds("value", values), side_kinds("top", tops[:, 1]), side_kinds("absorbed", ends[:, 1])]
         )
-        kinds = np.concatenate([names[0, values % 2], names[1, tops[:, 1] % 2], names[2, ends[:, 1] % 2]])
         about = np.append(
             cells.by_node.first[values // sides], np.take(cells.step_cells, steps[len(values) :])
         )

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats
-from poisonlp.markov.program.prospects import shared_mass
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.valuation import Valued
 from poisonlp.markov.search.columns import Columns
@@ -41,7 +40,7 @@ class Gaps:
     def __init__(self, sub: Subproblem) -> None:
         self.margin, self.pairs = sub.margin, sub.requirements.pairs
         sharing = sub.problem.goal.shared_future and not sub.problem.model.one_shot
-        self.shared = shared_mass(sub) if sharing else None
+        self.shared = sub.requirements.shared_mass if sharing else None
 
     def __call__(self, rows: slice, valued: Valued) -> Floats:
         futures = valued.futures.take(self.pairs[rows])
@@ -67,22 +66,31 @@ def backward_pass(sub: Subproblem, anchor: Floats | None = None, pinned: Bools |
     pinned[sub.requirements.comparisons.rival] = False
     means = sub.means.copy() if anchor is None else sub.valid(np.where(pinned, anchor, sub.means))
     families, gaps = columns_of(sub), Gaps(sub)
-    if model.discount is None:
-        valued = valuation.start()
-        for step, here in by_step(sub, families):
-            valuation.look_ahead(step, valued)
-            _solve_columns(here, [gaps(columns.rows, valued) for columns in here], means, pinned)
-            back_up(sub, step, means, valued)
+
+    def all_at_once(means: Floats) -> tuple[Floats, int]:
+        """Every column, given the future of these means; and how many of the cells that it reads moved."""
+        valued, solved = valuation.evaluate(sub.signed_rewards(means)), np.where(pinned, means, sub.means)
+        _solve_columns(families, [gaps(columns.rows, valued) for columns in families], solved, pinned)
+        return solved, int(np.count_nonzero((solved != means)[sub.requirements.played]))
+
+    if model.discount is not None:
+        fewest = len(means)
+        for _ in range(_DISCOUNTED_PASSES):
+            means, raised = all_at_once(means)
+            if not raised or raised > 2 * fewest + _FEW_TARGETS:
+                break
+            fewest = min(fewest, raised)
         return means
-    fewest = len(means)
-    for _ in range(_DISCOUNTED_PASSES):
-        valued, before = valuation.evaluate(sub.signed_rewards(means)), means
-        means = np.where(pinned, means, sub.means)
-        _solve_columns(families, [gaps(columns.rows, valued) for columns in families], means, pinned)
-        raised = int(np.count_nonzero((means != before)[sub.requirements.played]))
-        if not raised or raised > 2 * fewest + _FEW_TARGETS:
-            break
-        fewest = min(fewest, raised)
+    if pinned[sub.requirements.played].all():
+        # A good anchor's future stands, and then no step need wait for the next.
+        solved, raised = all_at_once(means)
+        if not raised:
+            return solved
+    valued = valuation.start()
+    for step, here in by_step(sub, families):
+        valuation.look_ahead(step, valued)
+        _solve_columns(here, [gaps(columns.rows, valued) for columns in here], means, pinned)
+        back_up(sub, step, means, valued)
     return means
 
 

@@ -122,7 +122,8 @@ class LocalSearch:
         while (best := self.best) and best.bound_prices is not None and move_prices is not None:
             if self.done or failures == PATIENCE:
                 return
-            advantage = edge_advantage(self.sub, self.open, move_prices, best.bound_prices)
+            if not failures:
+                advantage = edge_advantage(self.sub, self.open, move_prices, best.bound_prices)
             gains = np.where(untried, np.where(best.choice.branches == INNER, advantage, -advantage), 0)
             if gains.max() <= _NOISE * abs(best.value):
                 return

@@ -32,7 +32,8 @@ from poisonlp.markov.verify.judge import MOST_SHORTFALL, Verdict
 _ROUNDING = 1e-7
 # The time kept back from a solver for making an attack of its point, as a multiple of the first attack's.
 _FINISHING = 1.2
-_MANY_CELLS = 1_000
+# From this many cells on, a first attack may cost more than it saves.
+_MANY_CELLS = 300
 
 
 class Status(StrEnum):

@@ -14,7 +14,6 @@ from poisonlp.arrays import Bools, Floats, Ints
 from poisonlp.lp.program import assemble
 from poisonlp.markov.goal.requirements import LOW
 from poisonlp.markov.program.costs import typical
-from poisonlp.markov.program.prospects import shared_mass
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.search.annealing import Rivals, Stairs, Targets, anneal
 from poisonlp.markov.search.influence import Compressed, influences
@@ -75,7 +74,7 @@ class _Polish:
         loose = definitions.where(~binds)
         compared = comparisons.reads
         if sub.problem.goal.shared_future and not sub.problem.model.one_shot:
-            compared = compared - shared_mass(sub) @ self.defining
+            compared = compared - sub.requirements.shared_mass @ self.defining
         self.reads = sparse.vstack([compared, loose.reads - self.defining[loose.defines]], format="csr")
 
         winner, loser = requirements.pairs.T
