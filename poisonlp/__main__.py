@@ -63,5 +63,9 @@ def run() -> None:
     sys.exit(code)
 
 
+# CPython keeps frames in small chunks, and asks the system for one at each call that crosses into the next.
+# An import that happens to run at such a depth takes twice as long. One large frame gets one large chunk.
+run.__code__ = run.__code__.replace(co_stacksize=2**16)
+
 if __name__ == "__main__":
     run()

@@ -152,4 +152,4 @@ def _call(name: str, function: Function, x: Floats, size: int) -> Floats:
         return np.full(size, np.nan)
     if values.size != size:
         raise InputError(f"{name}(x) must return {size} numbers, not an array of shape {values.shape}")
-    return values.reshape(size)
+    return values if values.ndim == 1 else values.reshape(size)

@@ -205,6 +205,7 @@ class PythonPayoffs:
 
     def __init__(self, game: Game) -> None:
         self.game, self.x = game, game.centre
+        self.blocks = [game.block(k) for k in range(game.players)]
         nodes, weights = np.polynomial.legendre.leggauss(5)
         self.quadrature = list(zip((nodes + 1) / 2, weights / 2, strict=True))
 
@@ -219,11 +220,11 @@ class PythonPayoffs:
 
     def _with(self, k: int, own: Floats) -> Floats:
         x = self.x.copy()
-        x[self.game.block(k)] = own
+        x[self.blocks[k]] = own
         return x
 
     def utility(self, k: int, y: Floats) -> float:
-        game, block = self.game, self.game.block(k)
+        game, block = self.game, self.blocks[k]
         if game.has_utilities:
             return game.utilities(self._with(k, y[block]))[k]
         start, path = game.centre[block], y[block] - game.centre[block]
@@ -232,11 +233,11 @@ class PythonPayoffs:
         )
 
     def slope(self, k: int, j: int, y: Floats) -> tuple[float, float]:
-        game, x = self.game, self._with(k, y[self.game.block(k)])
-        step = 1e-4 * min(max(abs(y[j]), 0.01 * game.differences.lengths[j]), game.upper[j] - game.lower[j])
+        game, x = self.game, self._with(k, y[self.blocks[k]])
+        at, lower, upper = y.item(j), game.lower.item(j), game.upper.item(j)
+        step = 1e-4 * min(max(abs(at), 0.01 * game.differences.lengths.item(j)), upper - lower)
         # Within the box, the stencil stays within it too.
-        inside = game.lower[j] <= y[j] <= game.upper[j]
-        middle = min(max(y[j], game.lower[j] + step), game.upper[j] - step) if inside else y[j]
+        middle = min(max(at, lower + step), upper - step) if lower <= at <= upper else at
         values = []
         for own in (middle - step, middle, middle + step):
             x[j] = own
@@ -246,7 +247,7 @@ class PythonPayoffs:
             first, second = (high - low) / (2 * step), (2 * here - low - high) / step**2
         else:
             first, second = here, (low - high) / (2 * step)
-        return first - second * (y[j] - middle), second
+        return first - second * (at - middle), second
 
 
 def payoffs_of(game: Game) -> Payoffs:

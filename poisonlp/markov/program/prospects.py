@@ -6,8 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats
-from poisonlp.markov.goal.requirements import ALWAYS
+from poisonlp.lp.program import entries_of
+from poisonlp.markov.goal.requirements import ALWAYS, rows_of
 from poisonlp.markov.program.subproblem import Subproblem
+from poisonlp.segments import sums_by
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,10 @@ class Prospects:
         if model.one_shot:
             return np.zeros(len(winner))
         successors, radii = model.dynamics.successors, model.transition_radii
-        distance = abs(successors[winner] - successors[loser]).sum(axis=1)
+        compared = rows_of(requirements.pairs // requirements.sides, len(radii))
+        compared.data[1::2] = -1
+        row, _, difference = entries_of(compared @ successors)
+        distance = sums_by(row, np.abs(difference), len(winner))
         if model.learner == "pessimistic":
             # It takes the same end of both, so the future helps only as far as one ball leaves the other.
             takes_lowest = np.take(requirements.outlooks, requirements.pairs[:, 0] % requirements.sides) < 0

@@ -114,13 +114,15 @@ def build_skeleton(
         ties = ties[np.abs(slack[ties]) <= LIMIT_ROUNDING * sizes[ties] / 2]
         limit[ties] -= slack[ties]
         limit[implied] += LIMIT_ROUNDING * sizes[implied]
+    uses = reads[:, curved]
+    uses.data *= sub.problem.model.next_weight
     return Skeleton(
         unit=unit,
         variables=variables,
         reference=reference.values,
         reads=reads,
         direct=assemble((rows.count, variables.count), *rows.on_variables, on_values) + reads @ ahead,
-        uses=sub.problem.model.next_weight * reads[:, curved],
+        uses=uses,
         terms=terms,
         limit=limit,
         equalities=np.concatenate(rows.equalities) if merged else np.zeros(0, np.int64),

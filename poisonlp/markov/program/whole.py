@@ -9,7 +9,7 @@ from scipy import sparse
 
 from poisonlp.arrays import Ints
 from poisonlp.errors import InputError
-from poisonlp.lp.program import Program, assemble
+from poisonlp.lp.program import Entries, Program, assemble, entries_of
 from poisonlp.markov.model.labels import Cell
 from poisonlp.markov.model.model import Model
 from poisonlp.markov.problem import Problem
@@ -75,10 +75,10 @@ class LabelList(Sequence[Label]):
 
 @dataclass(frozen=True, eq=False)
 class Piece:
-    """One reward's program. shifts: (cells, columns), in the user's sign."""
+    """One reward's program. shifts: the entries by cell and column, in the user's sign."""
 
     program: Program
-    shifts: sparse.csr_array
+    shifts: Entries
     rows: list[Labelled]
     columns: list[Labelled]
 
@@ -113,10 +113,7 @@ def whole_program(cost: Cost, free: bool) -> Piece:
         upper=np.where(flat.upper > far, np.inf, flat.upper),
     )
     moves, terms, shared = compiled.moves, skeleton.terms, compiled.program.shared
-    shifts = assemble(
-        (len(sub.means), len(flat.cost)),
-        (moves.cell, moves.columns + shared, model.sign * moves.direction * unit),
-    )
+    shifts = moves.cell, moves.columns + shared, model.sign * moves.direction * unit
     hinged = skeleton.term_cells[terms.owner]
     level = np.zeros(shared - skeleton.variables.count, np.int64)
     columns = [skeleton.variables.labels, ("level", level), *compiled.columns]
@@ -131,14 +128,19 @@ def join(problem: Problem, pieces: list[Piece]) -> tuple[Program, sparse.csr_arr
         np.concatenate([getattr(program, name) for program in programs])
         for name in ("cost", "curvature", "limit", "lower", "upper", "integer")
     )
-    matrix = sparse.block_diag([program.matrix for program in programs], format="csr")
+    tops = np.cumsum([0, *(len(program.limit) for program in programs)])
+    lefts = np.cumsum([0, *(len(program.cost) for program in programs)])
+    entries: list[Entries] = list(map(entries_of, (program.matrix for program in programs), tops, lefts))
     rows = [(payee, run) for payee, piece in enumerate(pieces) for run in piece.rows]
     columns = [(payee, run) for payee, piece in enumerate(pieces) for run in piece.columns]
     if cost_kind(problem.options).order == np.inf:
         # One more column is the greatest of the players' costs. It is scaled as they are.
         scale, first_cell = cost.max(), np.zeros(1, np.int64)
-        each = sparse.block_diag([sparse.csr_array(program.cost[None] / scale) for program in programs])
-        matrix = sparse.block_array([[matrix, None], [each, -np.ones((len(pieces), 1))]], format="csr")
+        each = len(limit) + np.arange(len(pieces))
+        entries += [
+            (each.repeat(np.diff(lefts)), np.arange(len(cost)), cost / scale),
+            (each, len(cost), -1.0),
+        ]
         cost = np.append(np.zeros_like(cost), scale)
         limit = np.append(limit, np.zeros(len(pieces)))
         curvature = np.append(curvature, 0)
@@ -147,13 +149,14 @@ def join(problem: Problem, pieces: list[Piece]) -> tuple[Program, sparse.csr_arr
         integer = np.append(integer, False)
         rows += [(payee, ("cost", first_cell)) for payee in problem.payees]
         columns.append((0, ("cost", first_cell)))
-    stacked = sparse.block_diag([piece.shifts for piece in pieces], format="csr")
-    stacked.resize((stacked.shape[0], len(cost)))
-    shifts = stacked[np.arange(stacked.shape[0]).reshape(len(pieces), -1).T.ravel()]
-    program = Program(cost, curvature, sparse.csr_array(matrix), limit, lower, upper, integer)
+    shifts = [
+        (cell * len(pieces) + payee, column + lefts[payee], shift)
+        for payee, (cell, column, shift) in enumerate(piece.shifts for piece in pieces)
+    ]
+    matrix = assemble((len(limit), len(cost)), *entries)
     return (
-        program,
-        sparse.csr_array(shifts),
+        Program(cost, curvature, matrix, limit, lower, upper, integer),
+        assemble((len(problem.model.cells) * len(pieces), len(cost)), *shifts),
         LabelList.of(problem.model, rows),
         LabelList.of(problem.model, columns),
     )
