@@ -37,11 +37,11 @@ def assemble_schur(
 
 @inner_kernel
 def _add_groups(
-    layout: Layout, factors: Factors, addresses: Addresses, z: Floats, roots: Floats, out: Floats
+    layout: Layout, factors: Factors, addresses: Addresses, z: Floats, whitened: Floats, out: Floats
 ) -> None:
-    """Each group's G' M⁻¹ G, as the square of its root.
+    """Each group's G' M⁻¹ G.
 
-    `z` is zeros, with room for a group's dense rows and two more. `roots` is scratch of that length.
+    `z` is zeros, with room for a group's dense rows and two more. `whitened` is its copy in `out`'s type.
     """
     members, line, hinges = addresses.members, addresses.line, addresses.hinges
     direct, uses, mass = layout.direct, layout.uses, layout.mass
@@ -70,37 +70,36 @@ def _add_groups(
                 z[j] = 0.0
         else:
             whiten(layout.groups, factors.groups, group, width, z)
-            at = unsigned(0)
-            # Rows of zeros fill up the last three.
-            for i in range(first, first + (last - first + 2) // 3 * 3):
-                root = np.sqrt(pivot[min(i, last - 1)])
-                for j in range(at, at + width):
-                    roots[j], z[j] = root * z[j], 0.0
-                at += width
-            for top in range(unsigned(0), at, unsigned(3) * width):
-                _add_squares(addresses, base, width, roots[top:], out)
+            for j in range(row + width + width):
+                whitened[j], z[j] = z[j], 0.0
+            real = out.dtype.type
+            for i in range(first, last, 3):
+                pivots = real(pivot[i]), real(pivot[min(i + 1, last - 1)]), real(pivot[min(i + 2, last - 1)])
+                _add_squares(addresses, base, width, whitened[(i - first) * signed(width) :], pivots, out)
 
 
 @inner_kernel
-def _add_squares(addresses: Addresses, base: int, width: int, rows: Floats, out: Floats) -> None:
-    """Add Z'·Z for three rows Z. This is the hottest loop."""
+def _add_squares(
+    addresses: Addresses, base: int, width: int, rows: Floats, pivots: _Three, out: Floats
+) -> None:
+    """Add Z'·diag(pivots)·Z for three rows Z. This is the hottest loop."""
     members, one, start = addresses.members.item[base:], unsigned(1), unsigned(0)
     while start < width:
         end = unsigned(addresses.run_end[base + start])
         lines = addresses.lines_at[base + start]
         if end - start >= _WIDE and members[end - one] - members[start] == end - one - start:
             for i in range(start, width):
-                line, own = _line(addresses, lines, rows, width, i)
+                line, own = _line(addresses, lines, rows, width, pivots, i)
                 first = unsigned(line + members[start])
                 for k in range(min(i + one, end) - start):
                     out[first + k] += _dot(own, _column(rows, width, start + k))
         else:
             # Four lines share each load. What they add above the diagonal is never read.
             for i in range(start, width, unsigned(4)):
-                line_a, a = _line(addresses, lines, rows, width, i)
-                line_b, b = _line(addresses, lines, rows, width, i + unsigned(1))
-                line_c, c = _line(addresses, lines, rows, width, i + unsigned(2))
-                line_d, d = _line(addresses, lines, rows, width, i + unsigned(3))
+                line_a, a = _line(addresses, lines, rows, width, pivots, i)
+                line_b, b = _line(addresses, lines, rows, width, pivots, i + unsigned(1))
+                line_c, c = _line(addresses, lines, rows, width, pivots, i + unsigned(2))
+                line_d, d = _line(addresses, lines, rows, width, pivots, i + unsigned(3))
                 for j in range(start, min(i + unsigned(4), end)):
                     member, column = members[j], _column(rows, width, j)
                     out[unsigned(line_a + member)] += _dot(a, column)
@@ -111,12 +110,17 @@ def _add_squares(addresses: Addresses, base: int, width: int, rows: Floats, out:
 
 
 @inner_kernel
-def _line(addresses: Addresses, lines: int, rows: Floats, width: int, i: int) -> tuple[int, _Three]:
-    """Where the line of member i is stored, and its column. Past the last member, that is zeros."""
-    place = min(i, width - unsigned(1))
-    zero = rows.dtype.type(0)
-    column = _column(rows, width, place) if i < width else (zero, zero, zero)
-    return signed(addresses.line[unsigned(lines + signed(place))]), column
+def _line(
+    addresses: Addresses, lines: int, rows: Floats, width: int, pivots: _Three, i: int
+) -> tuple[int, _Three]:
+    """Where the line of member i is stored, and its column times the pivots. Past the last member, zeros."""
+    place, zero = min(i, width - unsigned(1)), rows.dtype.type(0)
+    a, b, c = _column(rows, width, place) if i < width else (zero, zero, zero)
+    return signed(addresses.line[unsigned(lines + signed(place))]), (
+        a * pivots[0],
+        b * pivots[1],
+        c * pivots[2],
+    )
 
 
 @inner_kernel
