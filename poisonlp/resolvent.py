@@ -39,10 +39,10 @@ class Resolvent:
         if len(right) <= _DENSE_UP_TO:
             with single_threaded_blas():
                 return np.linalg.solve(np.eye(len(right)) - matrix.toarray(), right)
-        found, matrix = None, matrix.tocsr()
+        found = None
         if self._factor is not None:
             found = self._by_last_factor(matrix, right / size)
-        elif _scattered(matrix):
+        elif _scattered(matrix := matrix.tocsr(copy=True)):
             found = _by_krylov_steps(matrix, right / size)
         return self._by_new_factor(matrix, right) if found is None else size * found
 
@@ -99,12 +99,11 @@ def _by_krylov_steps(matrix: sparse.sparray, right: Floats) -> Floats | None:
 
 
 def _scattered(matrix: sparse.csr_array) -> bool:
-    rows = matrix.copy()
-    rows.eliminate_zeros()
-    lengths = np.diff(rows.indptr)
+    matrix.eliminate_zeros()
+    lengths = np.diff(matrix.indptr)
     reached = lengths.argmax(keepdims=True)
     for _ in range(_FEW_STEPS):
-        reached = union(reached, rows.indices[ranges(rows.indptr[reached], lengths[reached])])
+        reached = union(reached, matrix.indices[ranges(matrix.indptr[reached], lengths[reached])])
         if len(reached) > _MANY_NODES:
             return True
     return False

@@ -5,9 +5,11 @@ A mass of tau / 2, the *spare*, moves from the lowest successors to the highest 
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from poisonlp.arrays import Floats, Ints
 from poisonlp.segments import Segments, ranges
@@ -34,6 +36,15 @@ class Balls:
         spare = None if self.spare is None else self.spare[rows]
         return type(self)(Segments.of_lengths(lengths), self.successor[entries], self.mass[entries], spare)
 
+    def expected(self, values: Floats) -> Floats:
+        """By row, at its centre. `values` is by successor."""
+        return self._centres @ values[: self._centres.shape[1]]
+
+    @cached_property
+    def _centres(self) -> sparse.csr_array:
+        shape = len(self.rows), self.successor.max(initial=0) + 1
+        return sparse.csr_array((self.mass, self.successor, self.rows.start), shape)
+
     def thresholds(self, heights: Floats) -> Floats:
         """Each row's θ, given the value at each of its entries."""
         assert self.spare is not None
@@ -52,8 +63,7 @@ class Balls:
         return thresholds
 
     def highest(self, heights: Floats, tops: Floats) -> Floats:
-        if self.spare is None:
-            return self.rows.sum(self.mass * heights)
+        assert self.spare is not None
         thresholds = self.thresholds(heights)
         raised = np.maximum(heights, self.rows.spread(thresholds))
         return self.rows.sum(self.mass * raised) - self.spare * thresholds + self.spare * tops

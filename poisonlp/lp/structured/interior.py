@@ -26,7 +26,7 @@ LOCAL_REGULARISATION, SHARED_REGULARISATION, ROW_REGULARISATION = 1e-7, 1e-9, 1e
 LEAST_SHIFT, MOST_SHIFT = 1e-15, 1e-4
 # A corrector saves factorisations, so more are tried where one takes this many operations for each pair.
 # With conjugate gradients, a corrector is itself dear.
-FEW_CORRECTORS, ITERATIVE_CORRECTORS, MANY_CORRECTORS, DEAR_FACTOR = 2, 4, 6, 1_000
+FEW_CORRECTORS, ITERATIVE_CORRECTORS, MANY_CORRECTORS, DEAR_FACTOR = 3, 4, 6, 1_000
 # Steps this long need no corrector, and steps this short are no use.
 LONG_STEP, SHORT_STEP = 0.9, 0.05
 # The weights of pairs on the central path, where a row's is 1. A term has many hinges and few that matter.

@@ -131,10 +131,10 @@ class Valuation:
 
     def _look_ahead(self, step: int, stage: Stage, valued: Valued, adverse: bool) -> None:
         weight = self.model.next_weight
-        heights = valued.values.take(stage.balls.successor)
         if stage.balls.spare is None:
-            valued.futures[stage.bounds] = weight * stage.balls.highest(heights, heights)
+            valued.futures[stage.bounds] = weight * stage.balls.expected(valued.values)
             return
+        heights = valued.values.take(stage.balls.successor)
         orientation, side = self.orientation(adverse), stage.bounds % self.sides
         if (orientation < 0).any():
             heights *= stage.balls.rows.spread(orientation[side])

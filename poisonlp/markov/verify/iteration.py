@@ -104,7 +104,7 @@ class Iteration:
         rounds = until_solve = 0
         last_play: Play | None = None
         # A value whose truth is 0 sheds digits for ever, and never comes within a share of itself.
-        least_size = ROUNDING * min(np.abs(each).min(initial=1, where=each != 0) for each in rewards)
+        least_size = ROUNDING * min(np.abs(each[each != 0]).min(initial=1) for each in rewards)
         for _ in range(sweeps):
             believed = [self.balls[0].extreme(value, outlook) for value in values]
             q = [r + discount * p.expect(v) for r, p, v in zip(rewards, believed, values, strict=True)]
