@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
+from poisonlp.segments import sums_by
 
 Entries = tuple[Ints, Ints | int, Floats | float]
 """Rows, columns and values. The last two broadcast to the first."""
@@ -45,8 +46,17 @@ class Claim:
 
 def entries_of(matrix: sparse.csr_array, top: int = 0, left: int = 0) -> tuple[Ints, Ints, Floats]:
     """Its entries, as a block that starts at this row and column."""
-    rows = np.arange(top, top + matrix.shape[0]).repeat(matrix.indptr[1:] - matrix.indptr[:-1])
+    rows = np.arange(top, top + matrix.shape[0]).repeat(_lengths(matrix))
     return rows, matrix.indices + left, matrix.data
+
+
+def weighted_rows(matrix: sparse.csr_array, weights: Floats) -> Floats:
+    """weights @ matrix, without the transposed matrix that SciPy would build for it."""
+    return sums_by(matrix.indices, matrix.data * weights.repeat(_lengths(matrix)), matrix.shape[1])
+
+
+def _lengths(matrix: sparse.csr_array) -> Ints:
+    return matrix.indptr[1:] - matrix.indptr[:-1]
 
 
 def joined(*entries: Entries) -> tuple[Ints, Ints, Floats]:

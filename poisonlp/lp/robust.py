@@ -20,7 +20,7 @@ import numpy as np
 from scipy import sparse
 
 from poisonlp.arrays import Bools, Floats, Ints
-from poisonlp.lp.program import Program, assemble, entries_of
+from poisonlp.lp.program import Program, assemble, entries_of, weighted_rows
 from poisonlp.lp.tolerances import PROOF_ROUNDING
 from poisonlp.segments import sums_by
 
@@ -178,15 +178,15 @@ class RobustProgram:
     def combine_rows(self, duals: Floats) -> tuple[float, Floats]:
         """A constant and slopes such that constant + slopes·x <= 0 for every feasible x."""
         terms, prices = self.terms, self.row_prices(duals)
-        weights = prices @ self.uses
+        weights = weighted_rows(self.uses, prices)
         mass = weights[terms.owner] * terms.mass.data
         taken = np.clip(duals[len(self.limit) :], 0, mass)
-        shared = prices @ self.direct + sums_by(terms.mass.indices, mass - taken, self.shared)
+        shared = weighted_rows(self.direct, prices) + sums_by(terms.mass.indices, mass - taken, self.shared)
         # The best θ is a quantile of v + level, which is 0 at v = 0, so the box of v holds it.
         imbalance = sums_by(terms.owner, taken, len(weights)) - weights * terms.spare
         reach = np.maximum(-self.lower, self.upper)[: self.shared].max(initial=0)
         constant = -prices @ self.flat_limit - taken @ terms.level - reach * np.abs(imbalance).sum()
-        return float(constant), np.concatenate([shared, prices @ self.local])
+        return float(constant), np.concatenate([shared, weighted_rows(self.local, prices)])
 
     def _box_minimum(self, slopes: Floats, curvature: Floats) -> float:
         best = np.where(slopes > 0, self.lower, self.upper)

@@ -77,9 +77,7 @@ class AttackProgram(Program):
         """Write an .mps or .lp file, atomically, and never over one of the `inputs`."""
         from poisonlp.lp import highs
 
-        check_program_path(path, inputs)
-        # HiGHS chooses the format by an ending in lower case.
-        ending = Path(path).suffix.lower()
+        ending = _ending(path)
         with atomic_write(path, inputs) as draft:
             highs.write(self, draft.with_suffix(ending), self.rows.names(), self.columns.names())
             draft.with_suffix(ending).replace(draft)
@@ -87,8 +85,15 @@ class AttackProgram(Program):
 
 def check_program_path(path: PathLike, inputs: Sequence[PathLike] = ()) -> None:
     """Refuse, before long work, a program's file that could not be written."""
-    require_choice(f"{path}: a program's ending", Path(path).suffix.lower(), (".mps", ".lp"))
+    _ending(path)
     check_output(path, inputs)
+
+
+def _ending(path: PathLike) -> str:
+    """In lower case, by which HiGHS chooses the format."""
+    ending = Path(path).suffix.lower()
+    require_choice(f"{path}: a program's ending", ending, (".mps", ".lp"))
+    return ending
 
 
 @dataclass(frozen=True, eq=False)

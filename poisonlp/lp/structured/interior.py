@@ -53,8 +53,7 @@ class _Progress(NamedTuple):
 
 def solve(program: RobustProgram, plan: Plan, watch: Watch, gap: float) -> Iterator[Claim]:
     """An iterate within the relative gap, then ever better ones. The last is where progress or time ended."""
-    with single_threaded_blas():
-        method = _Method(program, plan, watch)
+    method = _Method(program, plan, watch)
     while True:
         with single_threaded_blas(), np.errstate(all="ignore"):
             reached = method.approach(gap)

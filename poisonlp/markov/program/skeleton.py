@@ -114,15 +114,17 @@ def build_skeleton(
         ties = ties[np.abs(slack[ties]) <= LIMIT_ROUNDING * sizes[ties] / 2]
         limit[ties] -= slack[ties]
         limit[implied] += LIMIT_ROUNDING * sizes[implied]
-    uses = reads[:, curved]
-    uses.data *= sub.problem.model.next_weight
+    term = np.full(resting.size, -1)
+    term[curved] = np.arange(len(curved))
+    reader, bound, share = entries_of(reads)
+    uses = _present(reader, term[bound], sub.problem.model.next_weight * share)
     return Skeleton(
         unit=unit,
         variables=variables,
         reference=reference.values,
         reads=reads,
         direct=assemble((rows.count, variables.count), *rows.on_variables, on_values) + reads @ ahead,
-        uses=uses,
+        uses=assemble((rows.count, len(curved)), uses),
         terms=terms,
         limit=limit,
         equalities=np.concatenate(rows.equalities) if merged else np.zeros(0, np.int64),
@@ -315,6 +317,6 @@ def _futures(
 
 
 def _present(rows: Ints, variables: Ints, values: Floats) -> Entries:
-    """Without the entries of the end, whose value never changes."""
+    """Without the entries that have no column, such as the end's, whose value never changes."""
     kept = (variables >= 0) & (values != 0)
     return rows[kept], variables[kept], values[kept]

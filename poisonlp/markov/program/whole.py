@@ -49,7 +49,7 @@ class LabelList(Sequence[Label]):
     @classmethod
     def of(cls, model: Model, runs: list[tuple[int, Labelled]]) -> "LabelList":
         kinds = np.concatenate([np.full(len(cells), kind, object) for _, (kind, cells) in runs])
-        players = np.concatenate([np.full(len(cells), payee) for payee, (_, cells) in runs])
+        players = np.repeat([payee for payee, _ in runs], [len(cells) for _, (_, cells) in runs])
         return cls(
             model, kinds, players, model.cells.grid_numbers(np.concatenate([cells for _, (_, cells) in runs]))
         )

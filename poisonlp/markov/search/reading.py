@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from poisonlp.arrays import Bools, Floats
+from poisonlp.lp.program import weighted_rows
 from poisonlp.lp.solvers import Solution
 from poisonlp.markov.program.compiler import Compiled
 from poisonlp.markov.search.findings import Prices
@@ -53,7 +54,9 @@ class Reading:
         """(cells, sides): of the signed rewards."""
         if self._duals is None:
             return None
-        return (self._duals @ self.compiled.skeleton.reads).reshape(len(self.compiled.sub.means), -1)
+        return weighted_rows(self.compiled.skeleton.reads, self._duals).reshape(
+            len(self.compiled.sub.means), -1
+        )
 
     def prices(self, gap: float) -> Prices | None:
         """Of the comparisons that bind in a solution to this gap."""
