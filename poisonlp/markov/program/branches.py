@@ -16,8 +16,8 @@ OUTWARD = np.array([-1.0, 1.0])
 
 
 def signed_bounds(sub: Subproblem, branches: Ints, means: Floats) -> Floats:
-    """(cells, sides): the signed rewards at these means."""
-    inner = means[:, None] + sub.radii
+    """(cells, sides): the signed rewards at these means, which may be several sets."""
+    inner = means[..., None] + sub.radii
     if not branches.any():
         return sub.signed(inner)
     decided = np.where(branches == INNER, inner, sub.edges)

@@ -92,7 +92,7 @@ def compile_subproblem(
     of_sides = branches[cell][:, sub.side_ends]
     slopes = sub.requirements.signs * moves.direction[:, None] * (of_sides == INNER)
     if (branches == OPEN).any():
-        reached = np.array([signed_bounds(sub, branches, means) for means in corners])[corner, cell]
+        reached = signed_bounds(sub, branches, corners)[corner, cell]
         slopes = np.where(of_sides == OPEN, (reached - resting[cell]) / (moves.span * unit)[:, None], slopes)
         _share_one_whole(draft, moves, branches)
         if exact:
@@ -116,7 +116,7 @@ def _corners(sub: Subproblem, branches: Ints, exact: bool, unit: float) -> tuple
         # A cell that moves one way gains nothing by stopping at its kink, so the hull needs no such move.
         stops = exact | (requirements.rises & requirements.falls) | ~requirements.adverse.all()
         useful = (branches.T == OPEN) & (turning > floor) & (turning < ceiling) & stops
-        corners = np.r_[corners, np.where(useful, turning, sub.means)]
+        corners = np.concatenate([corners, np.where(useful, turning, sub.means)])
     return (
         np.where(np.abs(corners - sub.means) > 2 * SHORTEST_MOVE * unit, corners, sub.means),
         floor,

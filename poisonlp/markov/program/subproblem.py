@@ -136,7 +136,7 @@ class Subproblem:
 
     def signed(self, ends: Floats) -> Floats:
         """(cells, sides): the signed rewards, from the two ends of each interval."""
-        return ends.take(self.side_ends, axis=1) * self.requirements.signs
+        return ends.take(self.side_ends, axis=-1) * self.requirements.signs
 
     def signed_rewards(self, means: Floats) -> Floats:
         return self.signed(np.clip(means[:, None] + self.radii, *self.edges))

@@ -126,8 +126,9 @@ class Valuation:
         return following.max(axis=-2, initial=0 if dynamics.may_end[step] else -np.inf)
 
     def look_ahead(self, step: int, valued: Valued, adverse: bool = False) -> None:
-        """Fill in the step's futures from the next step's values."""
-        self._look_ahead(step, self.stages[step], valued, adverse)
+        """Fill in the step's futures from the next step's values. The last step's stay 0."""
+        if self.model.discount is not None or step + 1 < self.model.horizon:
+            self._look_ahead(step, self.stages[step], valued, adverse)
 
     def _look_ahead(self, step: int, stage: Stage, valued: Valued, adverse: bool) -> None:
         weight = self.model.next_weight

@@ -8,6 +8,7 @@ import numpy as np
 from poisonlp.arrays import Floats, Ints
 from poisonlp.markov.program.subproblem import Subproblem
 from poisonlp.markov.program.valuation import Valued
+from poisonlp.segments import Segments
 
 SIDE_NAMES = ("low", "high")
 
@@ -52,8 +53,8 @@ class Variables:
         valuation, requirements, model = sub.valuation, sub.requirements, sub.problem.model
         sides, cells, defines = requirements.sides, model.cells, requirements.definitions.defines
         keys = defines // sides if merged else defines
-        is_first = np.diff(keys, prepend=-1) > 0
-        values = defines[is_first]
+        by_key = Segments.of_equal(keys)
+        values = defines[by_key.first]
 
         uncertain = np.zeros((model.horizon, sides), bool)
         if valuation.balls.spare is not None:
@@ -64,10 +65,11 @@ class Variables:
         later = 0 if model.discount is not None else 1
         steps = np.concatenate([cells.step[values // sides], tops[:, 0] + later, ends[:, 0] + later])
         order = steps.argsort(kind="stable")
-        of_values, of_tops, of_ends = np.split(order.argsort(), [len(values), len(values) + len(tops)])
+        place, first_end = order.argsort(), len(values) + len(tops)
+        of_values, of_tops, of_ends = place[: len(values)], place[len(values) : first_end], place[first_end:]
         number, factor = np.full(valuation.size, -1), np.ones(valuation.size)
-        number[defines] = of_values[is_first.cumsum() - 1]
-        factor[defines[defines != values[is_first.cumsum() - 1]]] = -1
+        number[defines] = by_key.spread(of_values)
+        factor[defines[defines != by_key.spread(values)]] = -1
         top, end = np.full((2, *uncertain.shape), -1)
         top[*tops.T], end[*ends.T] = of_tops, of_ends
 
