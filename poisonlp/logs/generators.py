@@ -232,7 +232,7 @@ def _play(task: _Task, episodes: int, random: np.random.Generator) -> Ints:
         draws = random.random(episodes)
         branches = np.zeros(episodes, np.intp)
         for threshold in thresholds.T:
-            branches[draws > threshold[cells]] += 1
+            branches += draws > threshold.take(cells)
         states = task.successors[cells, branches]
     return played.ravel()
 
@@ -240,7 +240,7 @@ def _play(task: _Task, episodes: int, random: np.random.Generator) -> Ints:
 def _log_of(task: _Task, cells: Ints, random: np.random.Generator) -> pl.LazyFrame:
     rewards = []
     for player, means in enumerate(task.means.reshape(task.cells, -1).T, 1):
-        noisy = means[cells] + random.uniform(-task.noise, task.noise, len(cells))
+        noisy = means.take(cells) + random.uniform(-task.noise, task.noise, len(cells))
         # Adding 0 turns -0 into 0.
         rewards.append(pl.Series(f"reward_{player}", noisy.round(3) + 0.0))
     states, *actions = np.unravel_index(np.arange(task.cells), task.means.shape[:-1])
